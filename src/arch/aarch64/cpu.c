@@ -1,0 +1,124 @@
+/* The running processor: its features, its rules for changing code, and its signal context. */
+#include <sys/auxv.h>
+#include <sys/ifunc.h>
+#include <sys/mman.h>
+#include <ucontext.h>
+
+#include "base/util.h"
+#include "decode.h"
+
+#define PSTATE_BTYPE 0xc00
+#define ADDRESS_BITS 48 /* what the return stubs' FDE keeps of a signed pointer */
+
+struct cpu cpu __attribute__((aligned(4096)));
+
+const char *arch_init(void)
+{
+	cpu.thread_offset = (uintptr_t)&hot_thread - (uintptr_t)__builtin_thread_pointer();
+	cpu.stubs = align_up((uintptr_t)arch_return_pool, 65536);
+	cpu.buckets = return_buckets;
+	cpu.slots = cpu.stubs + (uintptr_t)POOL_SIZE;
+	cpu.hwcap = getauxval(AT_HWCAP);
+	cpu.hwcap2 = getauxval(AT_HWCAP2);
+	find_scalable_features();
+	return NULL;
+}
+
+bool has_guarded_stack(void)
+{
+	register uint64_t missing __asm__("x16") = 1;
+
+	/* chkfeat x16, which is a nop on older processors */
+	__asm__ volatile("hint #40" : "+r"(missing));
+	return !missing;
+}
+
+static bool signatures_reach_into_addresses(void)
+{
+	register uint64_t pointer __asm__("x30") = UINT64_C(1) << (ADDRESS_BITS - 1);
+
+	/* xpaclri */
+	__asm__("hint #7" : "+r"(pointer));
+	return !pointer;
+}
+
+const char *arch_returns_refused(void)
+{
+	if (has_guarded_stack())
+		return "a guarded control stack is enabled";
+	if (signatures_reach_into_addresses())
+		return "this kernel signs pointers and has addresses of under 48 bits, so unwinders could not cross it";
+	return NULL;
+}
+
+/* One aligned store reaches instruction fetch whole. The bytes may be only those of the word that change. */
+bool arch_store_code(uintptr_t address, const uint8_t *bytes, size_t size)
+{
+	uint32_t *place = (uint32_t *)align_down(address, INSN_SIZE), word = *place;
+
+	if (address % INSN_SIZE + size > INSN_SIZE)
+		return false;
+	memcpy((char *)&word + address % INSN_SIZE, bytes, size);
+	__atomic_store_n(place, word, __ATOMIC_RELAXED);
+	return true;
+}
+
+/* dc cvau, dsb ish, ic ivau, dsb ish, isb, less what CTR_EL0 says is not needed. */
+void arch_flush_code(uintptr_t address, size_t size)
+{
+	__builtin___clear_cache((char *)address, (char *)address + size);
+}
+
+/* The loader guards a module's pages if its property note says that all its code has landing pads. */
+static bool asks_for_bti(const uint8_t *note, size_t size)
+{
+	struct {
+		uint32_t type, size, bits;
+	} property;
+
+	for (size_t at = sizeof(Elf64_Nhdr) + sizeof "GNU"; at + sizeof property <= size;
+	     at += 8 + align_up(property.size, 8)) {
+		memcpy(&property, note + at, sizeof property);
+		if (property.type == GNU_PROPERTY_AARCH64_FEATURE_1_AND)
+			return property.bits & GNU_PROPERTY_AARCH64_FEATURE_1_BTI;
+	}
+	return false;
+}
+
+/* A file that is only being listed may claim anything. */
+static bool is_loaded(const Elf64_Phdr *headers, size_t count, const Elf64_Phdr *part)
+{
+	for (const Elf64_Phdr *load = headers; load < headers + count; load++)
+		if (load->p_type == PT_LOAD && load->p_flags & PF_R && part->p_memsz <= load->p_memsz &&
+		    part->p_vaddr - load->p_vaddr <= load->p_memsz - part->p_memsz)
+			return true;
+	return false;
+}
+
+int arch_text_protection(const Elf64_Phdr *headers, size_t count, uintptr_t bias)
+{
+	for (size_t i = 0; cpu.hwcap2 & HWCAP2_BTI && i < count; i++)
+		if (headers[i].p_type == PT_GNU_PROPERTY && is_loaded(headers, count, &headers[i]))
+			return asks_for_bti((const uint8_t *)(bias + headers[i].p_vaddr), headers[i].p_memsz) ? PROT_BTI
+													      : 0;
+	return 0;
+}
+
+uintptr_t arch_call_ifunc(uintptr_t resolver)
+{
+	__ifunc_arg_t more = {sizeof more, getauxval(AT_HWCAP), getauxval(AT_HWCAP2)};
+
+	return ((uintptr_t(*)(uint64_t, const __ifunc_arg_t *))resolver)(more._hwcap | _IFUNC_ARG_HWCAP, &more);
+}
+
+uintptr_t arch_trap_address(const siginfo_t *info, const void *context)
+{
+	return info->si_code == TRAP_BRKPT ? ((const ucontext_t *)context)->uc_mcontext.pc : 0;
+}
+
+/* The breakpoint has served as the landing pad of any branch that led to it. */
+void arch_trap_resume(void *context, uintptr_t pc)
+{
+	((ucontext_t *)context)->uc_mcontext.pc = pc;
+	((ucontext_t *)context)->uc_mcontext.pstate &= ~PSTATE_BTYPE;
+}

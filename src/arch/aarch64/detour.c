@@ -1,0 +1,165 @@
+/* Lays out a site's detour, and the return stub. */
+#include <sys/auxv.h>
+
+#include "relocate.h"
+
+#define LOAD_OFFSET_MAX 32760
+
+/* In hit.S. */
+void enter_general(void), inside_general(void), leave_general(void);
+void enter_bare(void), enter_bare_return(void), leave_bare(void);
+void enter_lean(void), enter_lean_return(void), leave_lean(void);
+void enter_light(void), enter_light_return(void), leave_light(void);
+
+struct hit_routines arch_routines(int path, uint8_t entry)
+{
+	switch (path) {
+	case PATH_BARE:
+		return (struct hit_routines){enter_bare, leave_general};
+	case PATH_LEAN:
+		return (struct hit_routines){enter_lean, leave_general};
+	case PATH_LIGHT:
+		return (struct hit_routines){enter_light, leave_general};
+	case PATH_BARE_RETURN:
+		return (struct hit_routines){enter_bare_return, leave_bare};
+	case PATH_LEAN_RETURN:
+		return (struct hit_routines){enter_lean_return, leave_lean};
+	case PATH_LIGHT_RETURN:
+		return (struct hit_routines){enter_light_return, leave_light};
+	default:
+		return (struct hit_routines){entry ? enter_general : inside_general, leave_general};
+	}
+}
+
+/* Undoes and does again the instruction before the site, if that signed x30. */
+static void emit_authenticate(struct code *code, uint8_t entry)
+{
+	if (entry & (ENTRY_SIGNED_A | ENTRY_SIGNED_B))
+		emit_word(code, HINT(entry & ENTRY_SIGNED_A ? HINT_AUTIASP : HINT_AUTIBSP));
+}
+
+static void emit_sign(struct code *code, uint8_t entry)
+{
+	if (entry & (ENTRY_SIGNED_A | ENTRY_SIGNED_B))
+		emit_word(code, HINT(entry & ENTRY_SIGNED_A ? HINT_PACIASP : HINT_PACIBSP));
+}
+
+static void emit_enter(struct code *code, const struct detour_request *request, struct detour_layout *layout)
+{
+	size_t site;
+
+	emit_authenticate(code, request->entry);
+	emit_push(code, F_SIZE);
+	site = emit_load_literal(code, X1);
+	emit_load(code, X0, X1, SITE_ENTER);
+	emit_br(code, X0);
+	emit_label(code, site);
+	emit_quad(code, (uintptr_t)request->site);
+	layout->resume = code->size;
+	emit_pop(code, F_SIZE);
+	emit_sign(code, request->entry);
+}
+
+/* A replacement is reached like a function behind a PLT entry. Detours are not guarded, so `original` needs no pad. */
+static void emit_body(struct code *code, const struct detour_request *request, struct detour_layout *layout)
+{
+	layout->body = code->size;
+	if (request->replacement) {
+		emit_authenticate(code, request->entry);
+		if (code_reaches(code, request->replacement)) {
+			emit_b(code, request->replacement);
+		} else {
+			emit_address(code, X16, request->replacement);
+			emit_br(code, X16);
+		}
+		layout->original = code->size;
+		emit_sign(code, request->entry);
+	}
+	relocate(code, request);
+}
+
+/* Leaves hot_thread in x0, and may use x1. */
+static void emit_thread(struct code *code)
+{
+	emit_thread_pointer(code, X0);
+	if (cpu.thread_offset <= LOAD_OFFSET_MAX) {
+		emit_load(code, X0, X0, cpu.thread_offset);
+		return;
+	}
+	emit_constant(code, X1, cpu.thread_offset);
+	emit_load_indexed(code, X0, X0, X1);
+}
+
+/* The addition is atomic only so that a signal cannot split it; then the thread needs no mark. */
+static void emit_counting(struct code *code, const struct detour_request *request, struct detour_layout *layout)
+{
+	bool has_lse = cpu.hwcap & HWCAP_ATOMICS;
+	int depth = has_lse ? 16 : 32;
+	size_t marked, no_array;
+
+	emit_push(code, depth);
+	emit_thread(code);
+	emit_load(code, X1, X0, THREAD_MARK);
+	marked = emit_cbnz(code, X1);
+	emit_load(code, X0, X0, THREAD_COUNTERS + 8 * request->counter_set);
+	no_array = emit_cbz(code, X0);
+	emit_add(code, X0, 8 * request->counter);
+	if (has_lse) {
+		emit_constant(code, X1, 1);
+		emit_stadd(code, X1, X0);
+	} else {
+		emit_store(code, X2, SP, 16);
+		emit_increment_exclusive(code, X0, X1, X2);
+		emit_load(code, X2, SP, 16);
+	}
+	emit_pop(code, depth);
+	emit_body(code, request, layout);
+
+	emit_label(code, marked);
+	emit_label(code, no_array);
+	emit_pop(code, depth);
+	emit_enter(code, request, layout);
+	emit_b(code, code->address + layout->body);
+}
+
+const char *arch_build_detour(const struct detour_request *request, uintptr_t at, uint8_t bytes[DETOUR_MAX],
+			      struct detour_layout *layout)
+{
+	struct code out = {.bytes = bytes, .capacity = DETOUR_MAX, .address = at};
+
+	*layout = (struct detour_layout){0};
+	if (request->counts) {
+		emit_counting(&out, request, layout);
+	} else {
+		if (request->site)
+			emit_enter(&out, request, layout);
+		emit_body(&out, request, layout);
+	}
+	layout->size = out.size;
+	return out.error;
+}
+
+/* It is entered with `resume` in x0. The FDE in returns.S needs x30 to change before the stack pointer does. */
+void arch_write_stub(uint8_t stub[ARCH_STUB_SIZE], size_t offset)
+{
+	struct code code = {.bytes = stub, .capacity = ARCH_STUB_SIZE, .address = offset};
+
+	emit_blr(&code, X0);
+	emit_address(&code, X30, offset + (uintptr_t)POOL_SIZE);
+	emit_push(&code, F_SIZE);
+	emit_load(&code, X1, X30, SLOT_SITE);
+	emit_load(&code, X0, X1, SITE_LEAVE);
+	emit_br(&code, X0);
+	while (code.size < ARCH_STUB_SIZE)
+		emit_word(&code, 0); /* udf */
+}
+
+void arch_encode_hop(uint8_t hop[ARCH_HOP_SIZE], uintptr_t address, uintptr_t detour)
+{
+	emit_b(&(struct code){.bytes = hop, .capacity = ARCH_HOP_SIZE, .address = address}, detour);
+}
+
+void arch_aim(struct plan *plan, uintptr_t address, uintptr_t detour)
+{
+	arch_encode_hop(plan->bytes, address, detour);
+}

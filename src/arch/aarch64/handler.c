@@ -1,0 +1,131 @@
+/* Proves that a handler needs less than the full detour, by walking all that it can run. Any doubt means no. */
+#include "base/map.h"
+#include "base/util.h"
+#include "decode.h"
+
+#define WALK_MAX 8192 /* instructions */
+#define DEPTH_MAX 65536
+#define NOWHERE INT32_MIN
+
+/* Besides what a function must preserve, what the fast routines save. The outline atomics use x15 to x17. */
+#define BARE_REGISTERS (UINT32_C(0xfff80000) | 0x3c00f)
+#define LEAN_REGISTERS (BARE_REGISTERS | 0xff)
+#define LIGHT_REGISTERS (~BIT_OF(X18))
+
+/* The paths are ordered here from the cheapest, so that the walk can keep the worst that it saw. */
+enum need { NEED_BARE, NEED_LEAN, NEED_LIGHT, NEED_FULL };
+
+/* What is known at a point of one function. A `ret` is an indirect jump unless this proves it to be a return. */
+struct point {
+	uintptr_t address;
+	int32_t depth;	    /* of sp below its value at the function's entry */
+	int32_t slot;	    /* where the return address is saved, from that same value */
+	uint32_t in_x30;    /* whether x30 holds the return address */
+	uint32_t hit_in_x0; /* whether x0 may still point at the hit */
+};
+
+struct walk {
+	code_reader *read;
+	struct map seen;
+	struct vec pending; /* of points */
+};
+
+static enum need instruction_need(const struct insn *insn, const struct point *point)
+{
+	/* The kernel discards SVE state at a system call, and ends streaming mode. */
+	if (insn_is_syscall(insn))
+		return scalable_features ? NEED_FULL : NEED_LEAN;
+	if (!insn->plain || insn->writes & ~LIGHT_REGISTERS || insn->flow == FLOW_JUMP_INDIRECT ||
+	    insn->flow == FLOW_CALL_INDIRECT || (insn->writes & BIT_OF(SP) && !insn->sp_change))
+		return NEED_FULL;
+	if (insn->flow == FLOW_RETURN && (insn_branch_register(insn) != X30 || !point->in_x30 || point->depth))
+		return NEED_FULL;
+	if (insn->writes & ~LEAN_REGISTERS)
+		return NEED_LIGHT;
+	return insn->writes & ~BARE_REGISTERS || (point->hit_in_x0 && insn->reads & BIT_OF(X0)) ? NEED_LEAN : NEED_BARE;
+}
+
+static void step(struct point *point, const struct insn *insn)
+{
+	const struct access *access = &insn->access;
+	bool restores = false;
+
+	for (unsigned n = 0; n < access->count && access->base == SP; n++) {
+		int32_t place = access->offset + (int32_t)n * access->size - point->depth;
+		bool is_link = access->data[n] == X30 && access->size == 8;
+
+		if (access->loads)
+			restores |= is_link && place == point->slot;
+		else if (is_link && point->in_x30)
+			point->slot = place;
+		else if (place < point->slot + 8 && point->slot < place + access->size)
+			point->slot = NOWHERE;
+	}
+	if (insn->writes & BIT_OF(X30))
+		point->in_x30 = restores;
+	point->hit_in_x0 &= !(insn->writes & BIT_OF(X0));
+	point->depth -= insn->sp_change;
+	if (point->slot < -point->depth)
+		point->slot = NOWHERE;
+	point->address += INSN_SIZE;
+}
+
+/* In vectors.S. */
+extern const uint8_t svc_keeping_vectors[], svc_keeping_vectors_end[];
+
+static bool is_svc_keeping_vectors(const struct walk *walk, uintptr_t address)
+{
+	uint8_t bytes[INSN_SIZE];
+
+	for (const uint8_t *at = svc_keeping_vectors; at != svc_keeping_vectors_end;
+	     at += INSN_SIZE, address += INSN_SIZE)
+		if (walk->read(address, bytes, sizeof bytes) != sizeof bytes || memcmp(bytes, at, sizeof bytes) != 0)
+			return false;
+	return true;
+}
+
+static enum need walk_run(struct walk *walk, struct point point)
+{
+	enum need need = NEED_BARE;
+	struct insn insn;
+
+	if (point.in_x30 && !point.depth && is_svc_keeping_vectors(walk, point.address))
+		return NEED_LEAN;
+	do {
+		uint64_t *seen = map_put(&walk->seen, hash_bytes(HASH_SEED, &point, sizeof point) | 1);
+		uint8_t bytes[INSN_SIZE];
+		struct code_view code = {bytes, walk->read(point.address, bytes, sizeof bytes), point.address};
+		struct point target = point;
+
+		if (!seen || walk->seen.count > WALK_MAX || point.depth < 0 || point.depth > DEPTH_MAX ||
+		    !decode(code, 0, &insn))
+			return NEED_FULL;
+		if ((*seen)++)
+			break;
+		need = MAX(need, instruction_need(&insn, &point));
+		target.address = insn.target;
+		if (insn.flow == FLOW_CALL)
+			target = (struct point){insn.target, 0, NOWHERE, true, point.hit_in_x0};
+		if ((insn.flow == FLOW_CALL || insn_jumps(&insn)) &&
+		    !vec_append(&walk->pending, &target, sizeof target))
+			return NEED_FULL;
+		step(&point, &insn);
+	} while (need != NEED_FULL && insn_falls_through(&insn));
+	return need;
+}
+
+int arch_classify_handler(probe_handler *handler, code_reader *read)
+{
+	static const int paths[] = {PATH_BARE, PATH_LEAN, PATH_LIGHT, PATH_GENERAL};
+	struct walk walk = {.read = read};
+	enum need need = walk_run(&walk, (struct point){(uintptr_t)handler, 0, NOWHERE, true, true});
+
+	for (size_t i = 0; need != NEED_FULL && i < VEC_COUNT(&walk.pending, struct point); i++) {
+		enum need more = walk_run(&walk, *VEC_AT(&walk.pending, struct point, i));
+
+		need = MAX(need, more);
+	}
+	map_free(&walk.seen);
+	vec_free(&walk.pending);
+	return paths[need];
+}

@@ -1,0 +1,10 @@
+/* Makes an instruction do in a detour what it did in place. */
+#pragma once
+
+#include "emit.h"
+
+/* Why this instruction cannot run anywhere else, or NULL. */
+const char *relocate_refused(const struct insn *insn);
+
+/* Emits the request's instruction and the way back to the program, through hit_after() if it asks. */
+void relocate(struct code *code, const struct detour_request *request);

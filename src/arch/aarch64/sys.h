@@ -1,0 +1,31 @@
+/* The kernel and the clock without libc, which may be probed, and in ways that let a handler stay light. */
+#pragma once
+
+#include <stdint.h>
+
+/* Returns a negative errno on failure. */
+static inline long arch_syscall(long number, long a, long b, long c, long d, long e, long f)
+{
+	register long x0 __asm__("x0") = a, x1 __asm__("x1") = b, x2 __asm__("x2") = c, x3 __asm__("x3") = d;
+	register long x4 __asm__("x4") = e, x5 __asm__("x5") = f, x8 __asm__("x8") = number;
+
+#ifdef KEEP_VECTORS
+	/* The kernel discards SVE state, and here that may still be the program's. */
+	__asm__ volatile("adrp x9,scalable_features\n\tldr x9,[x9,#:lo12:scalable_features]\n\tbl svc_keeping_vectors"
+			 : "+r"(x0), "+r"(x1), "+r"(x2), "+r"(x3), "+r"(x4), "+r"(x5)
+			 : "r"(x8)
+			 : "x6", "x9", "x30", "cc", "memory");
+#else
+	__asm__ volatile("svc #0" : "+r"(x0) : "r"(x1), "r"(x2), "r"(x3), "r"(x4), "r"(x5), "r"(x8) : "memory");
+#endif
+	return x0;
+}
+
+/* A counter that runs at a constant rate, in step on all cores. Without the barrier it may be read early. */
+static inline uint64_t arch_ticks(void)
+{
+	uint64_t ticks;
+
+	__asm__ volatile("isb\n\tmrs %0,cntvct_el0" : "=r"(ticks));
+	return ticks;
+}

@@ -1,0 +1,166 @@
+/*
+ * The data that a hit reads, shared by the core's C and each back end's assembly.
+ *
+ * A hit goes: site -> detour -> hot_site.enter -> handlers -> hot_site.resume (the displaced instructions). The general
+ * routines save the integer registers and call the core (hit_enter and its kin). The fast routines do the same work in
+ * assembly for the common case, one light probe on a function's entry, and leave anything else to the general ones.
+ * src/core/hit.c is therefore their specification.
+ */
+#pragma once
+
+/*
+ * Which routines serve a site. BARE handlers never look at their hit, and use few registers. LEAN ones use few too,
+ * and on some ISAs only read their hit; a back end need not tell them from LIGHT ones.
+ */
+#define PATH_GENERAL 0
+#define PATH_BARE 1
+#define PATH_LIGHT 2
+#define PATH_BARE_RETURN 3
+#define PATH_LIGHT_RETURN 4
+#define PATH_COUNT 5
+#define PATH_LEAN 6
+#define PATH_LEAN_RETURN 7
+#define PATH_FULL 8 /* one full entry handler: the general routines, and a short cut in hit_enter() */
+
+#define SITE_ENTER 0
+#define SITE_LEAVE 8
+#define SITE_SOLE 16
+#define SITE_RESUME 24
+#define SITE_ADDRESS 32
+#define SITE_TAG 40
+#define SITE_ENTRY 42
+
+#define HOOK_ON_ENTRY 0
+#define HOOK_ON_RETURN 8
+#define HOOK_DATA 16
+#define HOOK_KEY 24
+#define KEY_PATH_SHIFT 16
+#define KEY_SERIAL_SHIFT 24
+
+#define THREAD_MARK 0
+#define THREAD_TOP 8
+#define THREAD_LIMIT 16
+#define THREAD_COUNTERS 24
+#define COUNTER_SETS 8
+#define MARK_FRAME_SHIFT 16
+
+#define STATE_SITE 0
+#define STATE_VECTORS 16
+#define STATE_SIZE 32
+
+#define RECORD_SP 0
+#define RECORD_KEY 8
+#define RECORD_SIZE 16
+
+#define SLOT_RETURN_ADDRESS 0
+#define SLOT_SITE 8
+#define SLOT_CALLER 16
+#define SLOT_NEXT 24
+#define SLOT_DEPTH 28
+#define SLOT_SIZE 32
+#define RETURN_SLOTS 524288
+#define RETURN_BUCKETS 65536
+#define RETURN_TILE 262144 /* the pool is this many bytes, mapped again and again; it is aligned to 64K at run time */
+
+#ifndef __ASSEMBLER__
+#include <probe.h>
+#include <stdbool.h>
+
+/* One probe at one site. The fast routines need on_entry, so a probe that has none gets one that does nothing. */
+struct hot_hook {
+	probe_handler *on_entry;
+	probe_handler *on_return;
+	void *data;
+	uint64_t key; /* serial << KEY_SERIAL_SHIFT | path << KEY_PATH_SHIFT | bytes of its record, data included */
+};
+
+/* Sites are never freed, so a detour may hold a pointer to one for good. */
+struct hot_site {
+	void (*enter)(void);
+	void (*leave)(void);
+	const struct hot_hook *sole; /* read only once the thread is marked; check its path, `enter` may be stale */
+	uintptr_t resume;	     /* the detour's way on to the displaced instructions */
+	uintptr_t address;
+	uint16_t tag;
+	uint8_t entry; /* 0 inside a function; otherwise ENTRY_FUNCTION and any bits of the back end's own */
+	uint8_t method;
+	uint32_t id;
+};
+
+#define ENTRY_FUNCTION 1
+
+/* An open call of one hook. Its call data lies just below it, and the next record just above. */
+struct call_record {
+	uintptr_t sp; /* frame_call_sp() */
+	uint64_t key;
+};
+
+struct hot_thread {
+	uint64_t mark; /* 0 when a hit may run handlers; in one, frame << MARK_FRAME_SHIFT | the site's tag */
+	char *top;     /* just past the newest record. There always is one, and sp never rises from one to the next */
+	char *limit;   /* top may not pass this */
+	uint64_t *counters[COUNTER_SETS]; /* NULL until the general path has fetched the array */
+};
+
+/* Never NULL: until its first hit a thread points at a block whose mark is set. */
+extern __thread struct hot_thread *hot_thread __attribute__((tls_model("initial-exec")));
+
+/*
+ * What the return stub with the same index stands for. It is found from return_buckets[(return_address + site) %
+ * RETURN_BUCKETS] along `next`; both hold a slot's byte offset in return_slots, and 0 ends the chain.
+ */
+struct return_slot {
+	uintptr_t return_address; /* where to go on: after a tail call, another stub */
+	const struct hot_site *site;
+	uintptr_t caller; /* the real one */
+	uint32_t next;
+	uint32_t depth;
+};
+
+extern uint32_t return_buckets[RETURN_BUCKETS];
+extern char *return_stubs;		 /* RETURN_SLOTS stubs of ARCH_STUB_SIZE bytes */
+extern struct return_slot *return_slots; /* directly after them */
+
+enum hit_phase { HIT_ENTRY, HIT_RETURN, HIT_AFTER };
+
+/* The core's part of struct frame. */
+struct hit_state {
+	const struct hot_site *site;
+	const struct hot_hook *hook;
+	void *vectors; /* set by arch_call_full() */
+	int saved_errno;
+	uint8_t phase;
+	bool moved;  /* a handler set the pc */
+	bool sp_set; /* a handler set the stack pointer */
+	bool declined;
+};
+
+#define HOT_OFFSET(type, member, offset) _Static_assert(offsetof(struct type, member) == (offset), #offset)
+HOT_OFFSET(hot_site, leave, SITE_LEAVE);
+HOT_OFFSET(hot_site, sole, SITE_SOLE);
+HOT_OFFSET(hot_site, resume, SITE_RESUME);
+HOT_OFFSET(hot_site, address, SITE_ADDRESS);
+HOT_OFFSET(hot_site, tag, SITE_TAG);
+HOT_OFFSET(hot_site, entry, SITE_ENTRY);
+HOT_OFFSET(hot_hook, on_return, HOOK_ON_RETURN);
+HOT_OFFSET(hot_hook, data, HOOK_DATA);
+HOT_OFFSET(hot_hook, key, HOOK_KEY);
+HOT_OFFSET(hot_thread, top, THREAD_TOP);
+HOT_OFFSET(hot_thread, limit, THREAD_LIMIT);
+HOT_OFFSET(hot_thread, counters, THREAD_COUNTERS);
+HOT_OFFSET(return_slot, site, SLOT_SITE);
+HOT_OFFSET(return_slot, caller, SLOT_CALLER);
+HOT_OFFSET(return_slot, next, SLOT_NEXT);
+HOT_OFFSET(return_slot, depth, SLOT_DEPTH);
+HOT_OFFSET(hit_state, vectors, STATE_VECTORS);
+_Static_assert(sizeof(struct return_slot) == SLOT_SIZE && sizeof(struct hit_state) == STATE_SIZE, "sizes");
+
+/* The core's side of the general routines. They use no vector or floating-point register. */
+struct frame;
+void hit_enter(struct frame *frame, const struct hot_site *hot);
+void hit_leave(struct frame *frame, const struct hot_site *hot);
+void hit_after(struct frame *frame, const struct hot_site *hot); /* frame->pc is where the instruction led */
+
+/* The general routines name this as their personality, so that an exception or a cancellation may leave a handler. */
+int hit_personality(int version, int actions, uint64_t exception_class, void *exception, void *context);
+#endif

@@ -1,0 +1,77 @@
+/* The running processor: its features, its rules for changing code, and its signal context. */
+#include <sys/auxv.h>
+#include <ucontext.h>
+
+#include "arch/arch.h"
+#include "base/util.h"
+
+#define SMALLEST_CACHE_BLOCK 32
+#define NIP 32 /* in a signal context's gp_regs */
+
+HOT_OFFSET(ucontext_t, uc_mcontext.gp_regs, CONTEXT_REGISTERS);
+
+int64_t thread_offset;
+static size_t cache_block;
+
+const char *arch_init(void)
+{
+	uintptr_t thread_pointer;
+
+	__asm__("mr %0,13" : "=r"(thread_pointer));
+	thread_offset = (int64_t)((uintptr_t)&hot_thread - thread_pointer);
+	cache_block = MAX(MIN(getauxval(AT_DCACHEBSIZE), getauxval(AT_ICACHEBSIZE)), SMALLEST_CACHE_BLOCK);
+	return getauxval(AT_HWCAP) & PPC_FEATURE_HAS_VSX ? NULL : "the processor has no VSX";
+}
+
+const char *arch_returns_refused(void)
+{
+	return NULL;
+}
+
+/* An aligned word is fetched whole. */
+bool arch_store_code(uintptr_t address, const uint8_t *bytes, size_t size)
+{
+	uint32_t *place = (uint32_t *)align_down(address, sizeof *place), word = *place;
+
+	if (address % sizeof word + size > sizeof word)
+		return false;
+	/* Not memcpy(), which may be what we are changing. */
+	for (size_t i = 0; i < size; i++)
+		((volatile uint8_t *)&word)[address % sizeof word + i] = bytes[i];
+	STORE(*place, word);
+	return true;
+}
+
+/* __builtin___clear_cache() does nothing here. Other processors get their isync from the membarrier. */
+void arch_flush_code(uintptr_t address, size_t size)
+{
+	for (uintptr_t at = align_down(address, cache_block); at < address + size; at += cache_block)
+		__asm__ volatile("dcbst 0,%0" : : "r"(at) : "memory");
+	__asm__ volatile("sync" : : : "memory");
+	for (uintptr_t at = align_down(address, cache_block); at < address + size; at += cache_block)
+		__asm__ volatile("icbi 0,%0" : : "r"(at) : "memory");
+	__asm__ volatile("sync\n\tisync" : : : "memory");
+}
+
+int arch_text_protection(const Elf64_Phdr *headers, size_t count, uintptr_t bias)
+{
+	(void)headers;
+	(void)count;
+	(void)bias;
+	return 0;
+}
+
+uintptr_t arch_call_ifunc(uintptr_t resolver)
+{
+	return ((uintptr_t(*)(unsigned long))resolver)(getauxval(AT_HWCAP));
+}
+
+uintptr_t arch_trap_address(const siginfo_t *info, const void *context)
+{
+	return info->si_code == TRAP_BRKPT ? ((const ucontext_t *)context)->uc_mcontext.gp_regs[NIP] : 0;
+}
+
+void arch_trap_resume(void *context, uintptr_t pc)
+{
+	((ucontext_t *)context)->uc_mcontext.gp_regs[NIP] = pc;
+}

@@ -1,0 +1,53 @@
+/* Writes x86_64 instructions. Apart from the planner's punned branches, all opcodes that we make are here. */
+#pragma once
+
+#include "decode.h"
+
+struct code {
+	uint8_t *bytes;
+	size_t size, capacity;
+	uintptr_t address; /* where the first byte will run */
+	const char *error; /* the first thing that went wrong */
+};
+
+enum short_branch { JE = 0x74, JNE = 0x75, JMP_SHORT = 0xeb };
+
+static inline uintptr_t code_here(const struct code *code)
+{
+	return code->address + code->size;
+}
+
+void code_fail(struct code *code, const char *why);
+void emit_bytes(struct code *code, const void *bytes, size_t size);
+
+/* A 32-bit distance to `target` from the end of the instruction, which has `trailing` more bytes. */
+void emit_rel32(struct code *code, uintptr_t target, size_t trailing);
+
+/* A short forward branch, and the place where it lands. */
+size_t emit_forward(struct code *code, uint8_t opcode);
+void emit_label(struct code *code, size_t branch);
+
+void emit_jmp(struct code *code, uintptr_t target);
+void emit_jmp_anywhere(struct code *code, uintptr_t target);
+void emit_jcc(struct code *code, unsigned condition, uintptr_t target);
+void emit_xbegin(struct code *code, uintptr_t target);
+void emit_jmp_memory(struct code *code, enum gpr base, int32_t offset);
+void emit_call_memory(struct code *code, enum gpr base, int32_t offset);
+void emit_push_memory(struct code *code, enum gpr base, int32_t offset);
+void emit_push(struct code *code, enum gpr reg);
+void emit_pop(struct code *code, enum gpr reg);
+void emit_move_sp(struct code *code, int32_t by); /* leaves the flags alone */
+void emit_movabs(struct code *code, enum gpr reg, uint64_t value);
+void emit_load(struct code *code, enum gpr reg, enum gpr base, int32_t offset);
+void emit_load_tls(struct code *code, enum gpr reg, int32_t offset);
+void emit_store_constant(struct code *code, enum gpr base, int32_t offset, uint64_t value);
+void emit_compare_zero(struct code *code, enum gpr base, int32_t offset);
+void emit_test(struct code *code, enum gpr reg);
+void emit_increment(struct code *code, enum gpr base, int32_t offset);
+void emit_flags_to_ax(struct code *code);
+void emit_flags_from_ax(struct code *code);
+void emit_endbr(struct code *code);
+void emit_int3(struct code *code);
+
+/* Pushes the target of an indirect jump or call, now that rsp is `lowered` bytes below where that ran. */
+void emit_push_target(struct code *code, const struct insn *insn, int32_t lowered);

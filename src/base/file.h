@@ -1,0 +1,18 @@
+/* Reading small files, such as those of /proc, without stdio or the heap. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/vec.h"
+
+/* Appends a file of at most `limit` bytes and a NUL. Returns 0 or a negative errno, -EFBIG past the limit. */
+int file_read(const char *path, size_t limit, struct vec *text);
+
+/* The text after "name:" and its blanks in a file like /proc/PID/status, or "". */
+const char *status_field(const char *status, const char *name);
+
+/* Lists the threads of a process, 0 for this one, as pid_t. */
+int list_threads(pid_t pid, struct vec *tids);
+
+/* Reads /proc/PID/task/TID/`name`, where a pid of 0 is this process. */
+int read_thread_file(pid_t pid, pid_t tid, const char *name, struct vec *text);

@@ -1,0 +1,29 @@
+/* A process's address space, as /proc/PID/maps shows it. */
+#pragma once
+
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "base/vec.h"
+
+struct mapping {
+	uintptr_t start, end;
+	uint64_t offset, inode;
+	int protection;
+	bool shared;
+	const char *path; /* or "" */
+};
+
+struct maps {
+	struct vec text;
+	struct vec mappings; /* of struct mapping, by address */
+};
+
+/* A pid of 0 is this process. Returns 0 or a negative errno. */
+int maps_read(pid_t pid, struct maps *maps);
+
+/* The first mapping that ends above `address`, and the one that holds it; or NULL. */
+const struct mapping *maps_next(const struct maps *maps, uintptr_t address);
+const struct mapping *maps_find(const struct maps *maps, uintptr_t address);
+
+void maps_free(struct maps *maps);

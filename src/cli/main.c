@@ -1,0 +1,81 @@
+#include <errno.h>
+#include <fcntl.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "cli/cli.h"
+
+static int output_fd;
+
+int die(const char *format, ...)
+{
+	va_list args;
+
+	fputs("probe: ", stderr);
+	va_start(args, format);
+	vfprintf(stderr, format, args);
+	va_end(args);
+	fputc('\n', stderr);
+	return FAILURE;
+}
+
+static int output_descriptor(void)
+{
+	return output_fd;
+}
+
+bool open_output(const struct options *options, int otherwise, struct out *out)
+{
+	out->descriptor = output_descriptor;
+	if (!options->output || strcmp(options->output, "-") == 0)
+		output_fd = options->output ? STDOUT_FILENO : otherwise;
+	else
+		output_fd = open(options->output, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOCTTY, 0666);
+	if (output_fd < 0)
+		die("cannot write %s: %s", options->output, strerror(errno));
+	return output_fd >= 0;
+}
+
+/* Our files must not become standard streams. The command still finds those closed that we did. */
+static void fill_standard_descriptors(void)
+{
+	for (int fd = 0; fd <= STDERR_FILENO; fd++)
+		if (fcntl(fd, F_GETFD) < 0)
+			open("/dev/null", O_RDWR | O_CLOEXEC);
+}
+
+static int run(const struct options *options)
+{
+	if (options->help) {
+		print_help();
+		return 0;
+	}
+	if (options->mode == REPORT)
+		return run_report(options);
+	if (options->pid)
+		return run_on_process(options);
+	if (options->command)
+		return run_command(options);
+	if (options->mode == LIST)
+		return run_list(options);
+	return die("%s needs something to probe: -- COMMAND, or -p PID", mode_names[options->mode]);
+}
+
+int main(int argc, char **argv)
+{
+	struct complaint complaint;
+	struct options options;
+	int status;
+
+	fill_standard_descriptors();
+	if (argc < 2)
+		return die("no subcommand is given; see probe --help");
+	if (strcmp(argv[1], "--version") == 0)
+		return puts("probe " VERSION) < 0 ? FAILURE : 0;
+	if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0 || strcmp(argv[1], "help") == 0)
+		return run(&(struct options){.help = true});
+	status = options_parse(argv + 1, &options, &complaint) ? run(&options) : die("%s", complaint.text);
+	options_free(&options);
+	return status;
+}

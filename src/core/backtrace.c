@@ -1,0 +1,143 @@
+/*
+ * Unwinds with a private, static copy of libgcc's unwinder, which takes no lock and opens nothing. libunwind cannot be
+ * made to keep the guarantees: it takes the loader's lock and its own, keeps a pipe on the program's lowest free
+ * descriptors, exports rivals to libgcc's functions, and crashes on signed return addresses.
+ */
+#include "core/backtrace.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <unwind.h>
+
+#include "core/eh_frame.h"
+#include "core/returns.h"
+#include "core/site.h"
+
+#define FRAMES_SEARCHED 256
+#define PAGE_MIN 4096
+#define SIGRETURN_BYTES 16 /* what libgcc may read at a pc that has no unwind table */
+#define FRAME_MAX (1 << 28)
+
+struct walk {
+	void **frames;
+	int count, max;
+	uintptr_t site;
+	uintptr_t caller; /* what the return stub just passed stands for */
+	bool in_program;
+	bool sp_is_cfa; /* whether this frame's stack pointer is the CFA of the frame just passed */
+	uintptr_t readable_page;
+};
+
+/* The kernel reads the eight bytes of the mask before it rejects the operation. */
+static bool is_readable(uintptr_t address)
+{
+	return address >= PAGE_MIN && arch_syscall(SYS_rt_sigprocmask, -1, (long)address, 0, 8, 0, 0) != -EFAULT;
+}
+
+static bool find_rules(uintptr_t pc, struct frame_rules *rules)
+{
+	struct dl_find_object object;
+	uintptr_t table;
+	struct bytes memory;
+	size_t first = 0, count;
+	struct fde fde;
+
+	if (_dl_find_object((void *)pc, &object) || !object.dlfo_eh_frame)
+		return false;
+	/* The bounds that the loader gives may be those of one segment only. */
+	table = (uintptr_t)object.dlfo_eh_frame;
+	memory = (struct bytes){(const uint8_t *)PAGE_MIN, UINTPTR_MAX - PAGE_MIN};
+	count = eh_frame_count(memory, table);
+	for (; count > 1; count -= count / 2)
+		first += eh_frame_start(table, first + count / 2) <= pc ? count / 2 : 0;
+	if (!count || !fde_parse(memory, eh_frame_entry(table, first), &fde) || pc - fde.start >= fde.size)
+		return false;
+	*rules = fde_rules_at(&fde, pc);
+	return true;
+}
+
+/*
+ * libgcc trusts unwind tables, which say nothing true at the base of a stack that a raw clone() or a coroutine library
+ * made. So this looks first at what it will read: the return address, and the code there.
+ */
+static bool can_step(struct walk *walk, struct _Unwind_Context *context, uintptr_t pc)
+{
+	bool knows_sp = walk->sp_is_cfa;
+	struct dl_find_object object;
+	struct frame_rules rules;
+	uintptr_t slot, next;
+
+	walk->sp_is_cfa = false;
+	if (!find_rules(pc, &rules))
+		return true;
+	walk->sp_is_cfa = !(rules.saved >> ARCH_DWARF_SP & 1);
+	if (!rules.return_in_frame || rules.cfa.reg < 0 || rules.cfa.cfa_offset >= FRAME_MAX ||
+	    (rules.cfa.reg == ARCH_DWARF_SP && !knows_sp))
+		return true;
+	slot = rules.cfa.reg == ARCH_DWARF_SP ? _Unwind_GetCFA(context) : _Unwind_GetGR(context, rules.cfa.reg);
+	slot += rules.cfa.cfa_offset + rules.return_offset;
+	if (slot % sizeof next || (slot / PAGE_MIN != walk->readable_page && !is_readable(slot)))
+		return false;
+	walk->readable_page = slot / PAGE_MIN;
+	next = *(const uintptr_t *)slot;
+	return rules.return_signed || _dl_find_object((void *)next, &object) == 0 ||
+	       (is_readable(next) && is_readable(next + SIGRETURN_BYTES - 8));
+}
+
+static _Unwind_Reason_Code collect(struct _Unwind_Context *context, void *argument)
+{
+	struct walk *walk = argument;
+	int interrupted = 0;
+	uintptr_t pc = _Unwind_GetIPInfo(context, &interrupted);
+	bool ours = pc >= (uintptr_t)arch_general_start && pc < (uintptr_t)arch_general_end;
+	/* After an instruction, only the unwind rules of the next one fit. */
+	bool is_site = walk->count == 1 && interrupted && !walk->caller && pc - walk->site <= ARCH_PATCH_MAX;
+
+	if (walk->in_program && return_slot_at(pc)) {
+		walk->caller = real_caller(pc);
+	} else if (walk->in_program && pc && !ours && !is_site) {
+		walk->frames[walk->count++] = (void *)(walk->caller ? walk->caller : pc);
+		walk->caller = 0;
+	}
+	walk->in_program |= ours;
+	return walk->count < walk->max && (!walk->in_program || can_step(walk, context, pc - !interrupted))
+		       ? _URC_NO_REASON
+		       : _URC_END_OF_STACK;
+}
+
+int probe_backtrace(const struct probe_hit *hit, void **frames, int max)
+{
+	const struct hook *hook = (const struct hook *)((const struct frame *)hit)->state.hook;
+	struct walk walk = {frames, 1, max, hook->site->hot.address, .readable_page = UINTPTR_MAX};
+
+	if (max <= 0 || !frames)
+		return 0;
+	frames[0] = (void *)(walk.site - hook->inset);
+	probe_mute();
+	if (max > 1)
+		_Unwind_Backtrace(collect, &walk);
+	probe_unmute();
+	return walk.count;
+}
+
+static _Unwind_Reason_Code find_signal_frame(struct _Unwind_Context *context, void *argument)
+{
+	struct walk *walk = argument;
+	int interrupted = 0;
+	uintptr_t pc = _Unwind_GetIPInfo(context, &interrupted);
+
+	/* Return stubs pose as signal frames. */
+	walk->in_program = interrupted && !walk->caller;
+	walk->caller = return_slot_at(pc) != NULL;
+	if (walk->in_program || ++walk->count == FRAMES_SEARCHED)
+		return _URC_END_OF_STACK;
+	return can_step(walk, context, pc - !interrupted) ? _URC_NO_REASON : _URC_END_OF_STACK;
+}
+
+bool is_in_signal_handler(void)
+{
+	struct walk walk = {.readable_page = UINTPTR_MAX};
+
+	_Unwind_Backtrace(find_signal_frame, &walk);
+	return walk.in_program;
+}

@@ -1,0 +1,118 @@
+/* What a full handler can ask about its hit, and change. Calling any of these is what makes a handler full. */
+#include "core/error.h"
+#include "core/group.h"
+
+#define FLOAT_ARGS 8
+#define WINDOW_MAX COUNT_OF(((struct detour_layout *)NULL)->inner)
+
+static struct frame *frame_of(const struct probe_hit *hit)
+{
+	return (struct frame *)hit;
+}
+
+int probe_hit_site(const struct probe_hit *hit, struct probe_site *site)
+{
+	return hook_describe((const struct hook *)frame_of(hit)->state.hook, site);
+}
+
+int probe_errno(const struct probe_hit *hit)
+{
+	return frame_of(hit)->state.saved_errno;
+}
+
+void probe_set_errno(struct probe_hit *hit, int value)
+{
+	frame_of(hit)->state.saved_errno = value;
+}
+
+double probe_float_arg(const struct probe_hit *hit, unsigned n, size_t size)
+{
+	return n < FLOAT_ARGS ? arch_get_float(frame_of(hit), n, size) : __builtin_nan("");
+}
+
+void probe_set_float_arg(struct probe_hit *hit, unsigned n, size_t size, double value)
+{
+	if (n < FLOAT_ARGS)
+		arch_set_float(frame_of(hit), n, size, value);
+}
+
+double probe_float_retval(const struct probe_hit *hit, size_t size)
+{
+	return arch_get_float(frame_of(hit), 0, size);
+}
+
+void probe_set_float_retval(struct probe_hit *hit, size_t size, double value)
+{
+	arch_set_float(frame_of(hit), 0, size, value);
+}
+
+int probe_register(const char *name)
+{
+	int reg;
+
+	probe_mute();
+	reg = name ? arch_register_number(name) : -1;
+	probe_unmute();
+	return reg < 0 ? fail(ENOENT, "%.40s: no such register on " ARCH_NAME, name ? name : "NULL") : reg;
+}
+
+/* Copies between `value` and the register's low bytes. */
+static int transfer(struct frame *frame, int reg, void *value, size_t size, bool write)
+{
+	size_t whole = 0;
+	char *place;
+
+	probe_mute();
+	place = arch_register(frame, reg, &whole);
+	if (place && size <= whole) {
+		place += __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ ? whole - size : 0;
+		memcpy(write ? place : value, write ? value : place, size);
+	}
+	probe_unmute();
+	if (!place)
+		return fail(ENOENT, "register %d does not exist here, or holds nothing", reg);
+	return size <= whole ? 0 : fail(EINVAL, "register %d has only %zu bytes", reg, whole);
+}
+
+int probe_get_register(const struct probe_hit *hit, int reg, void *value, size_t size)
+{
+	return transfer(frame_of(hit), reg, value, size, false);
+}
+
+/* An instruction under another's patch can run only in that one's detour. */
+static uintptr_t runnable(uintptr_t pc)
+{
+	for (size_t back = 1; back <= WINDOW_MAX; back++) {
+		const struct site *site = site_find(pc - back);
+		const struct detour *detour = site && LOAD(site->hot.method) ? LOAD(site->current) : NULL;
+
+		if (detour && detour->layout.inner[back - 1])
+			return detour->code + detour->layout.inner[back - 1];
+	}
+	return pc;
+}
+
+int probe_set_register(struct probe_hit *hit, int reg, const void *value, size_t size)
+{
+	struct frame *frame = frame_of(hit);
+	const char *why = reg < REGISTER_FIRST ? arch_returns_refused() : NULL;
+	int error = why ? fail(ENOTSUP, "cannot set the pc or the stack pointer: %s", why)
+			: transfer(frame, reg, (void *)value, size, true);
+
+	if (!error && reg == REGISTER_PC) {
+		frame->pc = runnable(frame->pc);
+		frame->state.moved = true;
+	}
+	frame->state.sp_set |= !error && reg == REGISTER_SP;
+	return error;
+}
+
+int probe_resume_at(struct probe_hit *hit, const void *pc)
+{
+	return probe_set_register(hit, REGISTER_PC, &pc, sizeof pc);
+}
+
+void probe_decline_return(struct probe_hit *hit)
+{
+	frame_of(hit)->state.declined = true;
+}

@@ -1,0 +1,14 @@
+/* The message behind probe_last_error(). */
+#pragma once
+
+#include <errno.h>
+
+#include "base/util.h"
+
+/* Sets this thread's message and returns -error. */
+int fail(int error, const char *format, ...) PRINTF_LIKE(2);
+
+/* Adds to the message. */
+void fail_more(const char *format, ...) PRINTF_LIKE(1);
+
+int out_of_memory(void);

@@ -1,0 +1,294 @@
+#include "core/space.h"
+
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "base/map.h"
+#include "base/util.h"
+#include "core/operation.h"
+
+#define LOWEST 0x10000UL
+#define CHUNK_MAX (1UL << 20)
+#define HEAP_ROOM (256UL << 20)	     /* left free above the program break, where there is a choice */
+#define HEAP_ROOM_LEAST (16UL << 20) /* malloc goes on with mmap() when the break cannot move */
+#define STACK_ROOM_MAX (1UL << 32)
+#define STACK_GUARD (16UL << 20)
+#define LANDING_PAGES_MAX 20000 /* each may be a mapping, of which a process gets 65,530 */
+#define REGION_SHIFT 24
+#define CLAIM_SPAN 32
+
+struct chunk {
+	uintptr_t next, end;
+};
+
+static struct vec chunks;
+static struct chunk *last_chunk;
+
+static struct map landing_pages;  /* the set of them */
+static struct map newest_landing; /* by region, for wide searches */
+static struct map claims_by_span; /* CLAIM_HOP in the low half, CLAIM_HELD in the high */
+
+/* Where the main stack may come to grow, and nothing should be mapped above. */
+static uintptr_t stack_floor(void)
+{
+	static uintptr_t floor;
+	static uint64_t operation;
+	struct rlimit limit = {0};
+
+	if (operation == operation_number())
+		return floor;
+	operation = operation_number();
+	getrlimit(RLIMIT_STACK, &limit);
+	floor = UINT64_C(1) << 47;
+	VEC_EACH(&operation_maps()->mappings, const struct mapping, mapping) {
+		uintptr_t room = MIN(limit.rlim_cur, STACK_ROOM_MAX) + STACK_GUARD;
+
+		/* An emulator's stack is a plain mapping, with libraries above it. */
+		if (strcmp(mapping->path, "[stack]") == 0 && mapping->end > room &&
+		    !((const struct mapping *)maps_next(operation_maps(), mapping->end) && mapping[1].inode))
+			floor = MIN(mapping->start, mapping->end - room);
+	}
+	return floor;
+}
+
+static bool map_code(uintptr_t address, size_t size)
+{
+	void *got = mmap((void *)address, size, PROT_READ | PROT_EXEC,
+			 MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0);
+
+	/* Old kernels and emulators take the address as a hint only. */
+	if (got != MAP_FAILED && got != (void *)address)
+		munmap(got, size);
+	return got == (void *)address;
+}
+
+struct candidate {
+	uintptr_t address, cost;
+};
+
+static int by_cost(const void *a, const void *b)
+{
+	return COMPARE(((const struct candidate *)a)->cost, ((const struct candidate *)b)->cost);
+}
+
+/*
+ * The edge of a gap may be taken after all: by another thread, or by a mapping that qemu-user leaves out of the list
+ * when pages are large. So its middle is the last resort.
+ */
+static bool add_candidates(struct vec *candidates, struct candidate best, uintptr_t first, uintptr_t last)
+{
+	struct candidate both[] = {best, {align_down(first + (last - first) / 2, page_size), UINTPTR_MAX}};
+
+	return vec_append(candidates, both, sizeof both);
+}
+
+/* The nearest place in each gap, on both sides; in the gap that the heap grows into, the farthest. */
+static bool list_candidates(struct vec *candidates, uintptr_t low, uintptr_t high, uintptr_t near, size_t size)
+{
+	uintptr_t heap = (uintptr_t)sbrk(0), gap_start = 0;
+	const struct maps *maps = operation_maps();
+
+	high = MIN(high, stack_floor());
+	for (const struct mapping *mapping = maps_next(maps, 0); gap_start < high;
+	     mapping = maps_next(maps, gap_start)) {
+		uintptr_t first = align_up(MAX(gap_start, MAX(low, LOWEST)), page_size);
+		uintptr_t end = align_down(mapping ? MIN(mapping->start, high) : high, page_size);
+		bool is_heap = heap + page_size > gap_start && heap < end;
+		struct candidate candidate = {first < near || is_heap ? end - size : first, 0};
+
+		if (is_heap && first >= near)
+			candidate.address =
+				MAX(first, MIN(candidate.address, align_up(heap + 2 * HEAP_ROOM, page_size)));
+		candidate.cost = distance(candidate.address, near);
+		if (first < end && end - first >= size && !add_candidates(candidates, candidate, first, end - size))
+			return false;
+		gap_start = mapping ? mapping->end : high;
+	}
+	return vec_sort(candidates, sizeof(struct candidate), by_cost);
+}
+
+static uintptr_t map_near(uintptr_t low, uintptr_t high, uintptr_t near, size_t size)
+{
+	struct vec candidates = {0};
+	uintptr_t address = 0;
+
+	if (!operation_maps_error() && list_candidates(&candidates, low, high, near, size))
+		VEC_EACH(&candidates, const struct candidate, candidate)
+			if (!address && map_code(candidate->address, size))
+				address = candidate->address;
+	vec_free(&candidates);
+	operation_maps_changed();
+	return address;
+}
+
+static bool fits(const struct chunk *chunk, uintptr_t low, uintptr_t high)
+{
+	return chunk->end - chunk->next >= DETOUR_MAX && chunk->next >= low && chunk->next + DETOUR_MAX <= high;
+}
+
+/* The last resort, for the libraries next to ours when thread stacks have taken all that lay beyond them. */
+static bool map_margin(struct chunk *chunk, uintptr_t low, uintptr_t high)
+{
+	static bool taken[2];
+	size_t pool_size = 65536 + (size_t)RETURN_SLOTS * (ARCH_STUB_SIZE + SLOT_SIZE);
+
+	for (int above = 0; ARCH_POOL_MARGIN && above < 2; above++) {
+		uintptr_t start = (uintptr_t)arch_return_pool + (above ? pool_size : -(size_t)ARCH_POOL_MARGIN);
+
+		*chunk = (struct chunk){align_up(start, page_size), align_down(start + ARCH_POOL_MARGIN, page_size)};
+		if (taken[above] || !fits(chunk, low, high))
+			continue;
+		taken[above] = mmap((void *)chunk->next, chunk->end - chunk->next, PROT_READ | PROT_EXEC,
+				    MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) != MAP_FAILED;
+		operation_maps_changed();
+		return taken[above];
+	}
+	return false;
+}
+
+uintptr_t space_for_detour(uintptr_t low, uintptr_t high, uintptr_t near)
+{
+	static uintptr_t barren_low, barren_high;
+	static uint64_t barren_operation;
+
+	if (last_chunk && fits(last_chunk, low, high))
+		return last_chunk->next;
+	VEC_EACH(&chunks, struct chunk, chunk)
+		if (fits(chunk, low, high))
+			return (last_chunk = chunk)->next;
+	/* A batch of thousands of neighbours must not search in vain for each. */
+	if (barren_operation == operation_number() && low + CHUNK_MAX / 16 >= barren_low &&
+	    high <= barren_high + CHUNK_MAX / 16)
+		return 0;
+	last_chunk = VEC_PUSH(&chunks, struct chunk);
+	for (size_t size = CHUNK_MAX; last_chunk && size; size = size > page_size ? MAX(size / 16, page_size) : 0) {
+		last_chunk->next = map_near(low, high, near, size);
+		last_chunk->end = last_chunk->next + size;
+		if (last_chunk->next)
+			return last_chunk->next;
+	}
+	if (last_chunk && map_margin(last_chunk, low, high))
+		return last_chunk->next;
+	chunks.size -= last_chunk ? sizeof *last_chunk : 0;
+	last_chunk = NULL;
+	barren_low = low;
+	barren_high = high;
+	barren_operation = operation_number();
+	return 0;
+}
+
+void space_keep_detour(size_t size)
+{
+	last_chunk->next += align_up(size, ARCH_DETOUR_ALIGN);
+}
+
+static uint32_t claimed_in(uintptr_t span, unsigned claims)
+{
+	uint64_t bits = map_get(&claims_by_span, span);
+
+	return (claims & CLAIM_HOP ? bits : 0) | (claims & CLAIM_HELD ? bits >> CLAIM_SPAN : 0);
+}
+
+size_t space_unclaimed(uintptr_t address, size_t size, unsigned claims)
+{
+	for (uintptr_t at = address; at < address + size; at = align_down(at + CLAIM_SPAN, CLAIM_SPAN)) {
+		uint32_t bits = claimed_in(at / CLAIM_SPAN, claims) >> at % CLAIM_SPAN;
+
+		if (bits)
+			return MIN(at + __builtin_ctz(bits) - address, size);
+	}
+	return size;
+}
+
+bool space_claim(uintptr_t address, size_t size, enum claim claim)
+{
+	for (uintptr_t at = address; at < address + size; at++) {
+		uint64_t *bits = map_put(&claims_by_span, at / CLAIM_SPAN);
+
+		if (!bits)
+			return false;
+		*bits |= UINT64_C(1) << (at % CLAIM_SPAN + (claim == CLAIM_HELD ? CLAIM_SPAN : 0));
+	}
+	return true;
+}
+
+void space_forget(uintptr_t low, uintptr_t high)
+{
+	VEC_EACH(&claims_by_span.entries, struct map_entry, entry)
+		if (entry->key * CLAIM_SPAN >= low && entry->key * CLAIM_SPAN < high)
+			entry->value = 0;
+}
+
+/* A hop lies within one page. */
+static uintptr_t free_in_page(uintptr_t page, uintptr_t low, uintptr_t high)
+{
+	high = MIN(high, page + page_size - ARCH_HOP_SIZE);
+	for (uintptr_t at = MAX(low, page); at <= high;) {
+		size_t free = space_unclaimed(at, ARCH_HOP_SIZE, CLAIM_HOP);
+
+		if (free == ARCH_HOP_SIZE)
+			return at;
+		at += free + 1;
+	}
+	return 0;
+}
+
+/* The first page in the range that nothing uses or is going to. */
+static uintptr_t unused_page(uintptr_t page, uintptr_t high, bool pressed)
+{
+	uintptr_t heap = align_down((uintptr_t)sbrk(0), page_size), room = pressed ? HEAP_ROOM_LEAST : HEAP_ROOM;
+
+	if (operation_maps_error() || landing_pages.count >= LANDING_PAGES_MAX)
+		return 0;
+	while (page <= high && page < stack_floor()) {
+		const struct mapping *mapping = maps_find(operation_maps(), page);
+
+		if (mapping)
+			page = mapping->end;
+		else if (page - heap < room)
+			page = heap + room;
+		else if (map_get(&landing_pages, page))
+			page += page_size;
+		else
+			return page;
+	}
+	return 0;
+}
+
+uintptr_t space_find_landing(uintptr_t low, uintptr_t high, bool pressed)
+{
+	uintptr_t hop = 0, page;
+
+	low = MAX(low, LOWEST);
+	if (high - low <= 1 << 16) {
+		for (page = align_down(low, page_size); !hop && page <= high; page += page_size)
+			hop = map_get(&landing_pages, page) ? free_in_page(page, low, high) : 0;
+	} else {
+		for (uintptr_t region = low >> REGION_SHIFT; !hop && region <= high >> REGION_SHIFT; region++)
+			hop = (page = map_get(&newest_landing, region + 1)) ? free_in_page(page, low, high) : 0;
+	}
+	for (page = align_down(low, page_size); !hop && (page = unused_page(page, high, pressed)); page += page_size)
+		hop = free_in_page(page, low, high);
+	return hop;
+}
+
+bool space_map_landing(uintptr_t hop)
+{
+	uintptr_t page = align_down(hop, page_size);
+	uint64_t *mapped = map_put(&landing_pages, page),
+		 *newest = map_put(&newest_landing, (page >> REGION_SHIFT) + 1);
+
+	if (!mapped || !newest)
+		return false;
+	if (*mapped)
+		return true;
+	if (!map_code(page, page_size)) {
+		/* Another thread may have taken it since we looked. */
+		operation_maps_changed();
+		return false;
+	}
+	*mapped = 1;
+	*newest = page;
+	return true;
+}
