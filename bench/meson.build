@@ -1,0 +1,16 @@
+bench_args = ['-Wno-missing-prototypes']
+bench_deps = [libprobe_dep, dependency('threads')]
+rows = static_library('rows', 'rows.c', c_args: bench_args, dependencies: libprobe_dep.partial_dependency(includes: true))
+
+foreach name : ['attaching', 'getppid']
+  executable(name, name + '.c', c_args: bench_args, link_with: rows, dependencies: bench_deps, pie: true)
+endforeach
+foreach name : ['loop', 'ticker']
+  executable(name, name + '.c')
+endforeach
+executable('loop-probed', 'loop.c', c_args: '-DLIBPROBE', dependencies: libprobe_dep)
+
+if isa == 'x86_64'
+  executable('hits', 'x86_64/hits.c', 'x86_64/shapes.S', link_with: rows, dependencies: bench_deps, pie: true)
+  shared_module('crowd', 'x86_64/crowd.S', name_prefix: '')
+endif

@@ -1,0 +1,206 @@
+"""What probes do to real programs."""
+
+import json
+import os
+import random
+import statistics
+import subprocess
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+
+from common import Bench, Cell, NotRun, Table, Word, expect, figures, in_turns, need, run, seconds
+from micro import run_peer, uftrace_calls
+
+REQUESTS = 20_000
+SQL = """
+create table t(id integer primary key, n, s);
+with recursive c(i) as (select 1 union all select i + 1 from c where i < 60000)
+insert into t select i, i * 7919 % 10007, printf('%x', i * 104729) from c;
+create index by_s on t(s);
+select count(*), sum(length(s)) from (select n, max(s) s from t group by n order by s);
+"""
+
+
+@contextmanager
+def running(*words: Word) -> Iterator[subprocess.Popen[str]]:
+    """The program runs until its input closes or it gets SIGTERM."""
+    with subprocess.Popen(
+        [str(word) for word in words], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
+
+
+def redis_server(bench: Bench, name: str) -> list[Word]:
+    return [need("redis-server"), "--port", 0, "--unixsocket", bench.folder / name, "--save", "", "--dir", bench.folder]
+
+
+def startup(bench: Bench) -> list[Table]:
+    probed: list[Word] = [*bench.under("count", "libc:getppid"), "--", need("true")]
+    times = in_turns(60, {"plain": partial(seconds, need("true")), "probed": partial(seconds, *probed)})
+    expect(bench.calls("count"), 0)
+    plain, with_probe = (statistics.median(times[name]) * 1e3 for name in ("plain", "probed"))
+    return [
+        Table(
+            "Start-up of probe count libc:getppid -- true, in ms",
+            ["true", "probed", "added"],
+            [[plain, with_probe, with_probe - plain]],
+        )
+    ]
+
+
+def longest_pause(bench: Bench, attach: bool) -> float:
+    with running(bench.own("ticker")) as ticker:
+        assert ticker.stdout
+        ticker.stdout.readline()
+        if attach:
+            run(*bench.under("count", "tick"), "-p", ticker.pid, "-d", "0.03")
+            expect(bench.calls("count") > 0, True)
+        else:
+            time.sleep(0.05)
+        return figures(ticker.communicate()[0])["pause"]
+
+
+def pause(bench: Bench) -> list[Table]:
+    pauses = in_turns(
+        30, {"left alone": partial(longest_pause, bench, False), "attached to": partial(longest_pause, bench, True)}
+    )
+    rows: list[list[Cell]] = [[name, statistics.median(times), max(times)] for name, times in pauses.items()]
+    return [Table("A process's longest pause under probe -p, in ms", ["process", "median of 30", "worst"], rows)]
+
+
+def methods(bench: Bench, *words: Word) -> Counter[str]:
+    report = json.loads(run(bench.probe, "list", "--format", "json", *words))
+    return Counter(function["method"] for function in report["functions"]) + Counter(
+        row["reason"] for row in report["skipped"]
+    )
+
+
+def coverage(bench: Bench) -> list[Table]:
+    server = redis_server(bench, "socket")
+    modules: dict[str, tuple[str, list[Word]]] = {
+        "libc": ("libc:*", server),
+        "libstdc++": ("libstdc++:*", server),
+        "sqlite3": ("*sqlite3:*", [need("sqlite3")]),
+        "redis-server": ("*", server),
+        "grep": ("*", [need("grep"), "x"]),
+        "python3": ("*", [need("python3"), "-c", "input()"]),
+    }
+    counts = {}
+    for name, (target, command) in modules.items():
+        with running(*command) as process:
+            time.sleep(0.5)
+            counts[name] = (methods(bench, target, "--", *command), methods(bench, target, "-p", process.pid))
+    totals = [sum((pair[when] for pair in counts.values()), Counter[str]()) for when in (0, 1)]
+    counts["all"] = (totals[0], totals[1])
+    rows: list[list[Cell]] = [
+        [name, pair[0].total(), *(f"{count['branch'] / count.total():.2%}" for count in pair)]
+        for name, pair in counts.items()
+    ]
+    rest: list[list[Cell]] = [
+        ["no branch fits, so it takes a trap" if why == "trap" else why, totals[0][why], totals[1][why]]
+        for why in totals[0] + totals[1]
+        if why != "branch"
+    ]
+    return [
+        Table("Functions that take a branch", ["module", "functions", "at start-up", "threaded"], rows),
+        Table("The rest", ["reason", "at start-up", "threaded"], rest),
+    ]
+
+
+def requests_a_second(bench: Bench, server: str, command: str) -> float:
+    output = run(need("redis-benchmark"), "-s", bench.folder / server, "-t", command, "-n", REQUESTS, "-c", 16, "--csv")
+    return float(output.splitlines()[-1].split(",")[1].strip('"'))
+
+
+def spread(ratios: list[float]) -> list[Cell]:
+    """The median, and its standard error from the interquartile range."""
+    low, median, high = statistics.quantiles(ratios)
+    return [f"{median:.1%}", f"{0.93 * (high - low) / len(ratios) ** 0.5:.1%}"]
+
+
+def redis(bench: Bench) -> list[Table]:
+    rows: list[list[Cell]] = []
+    rounds = 40
+    with running(*redis_server(bench, "plain")), running(
+        *bench.under("latency", "processCommand"), "--", *redis_server(bench, "probed")
+    ):
+        time.sleep(1)
+        for command in ("set", "get"):
+            rates = in_turns(
+                rounds, {name: partial(requests_a_second, bench, name, command) for name in ("plain", "probed")}
+            )
+            ratios = [probed / plain for plain, probed in zip(rates["plain"], rates["probed"])]
+            rows.append([command.upper(), statistics.median(rates["plain"]), *spread(ratios)])
+    # Each run of redis-benchmark also asks for two settings.
+    expect(bench.calls("latency"), 2 * rounds * (REQUESTS + 2))
+    return [
+        Table(
+            "redis under probe latency processCommand",
+            ["command", "requests a second", "probed", "standard error"],
+            rows,
+        )
+    ]
+
+
+def grep(bench: Bench) -> list[Table]:
+    os.environ["LC_ALL"] = "C"
+    chooser = random.Random(1)
+    words = ["".join(chooser.choices("abcdefghijklmnop", k=6)) for _ in range(3000)]
+    block = "".join(" ".join(chooser.choices(words, k=12)) + "\n" for _ in range(20_000))
+    (bench.folder / "large").write_text(block * 100)
+    (bench.folder / "small").write_text(block[:5000])
+    probed: list[Word] = [*bench.under("count", "libc:memrchr"), "--"]
+    rows = {
+        f"{size} {way}": partial(
+            seconds, *(probed if way == "probed" else []), need("grep"), "-c", "a[b-e]", bench.folder / size
+        )
+        for size in ("small", "large")
+        for way in ("plain", "probed")
+    }
+    times = in_turns(21, rows)
+    hits = bench.calls("count")
+    expect(hits >= int(run(need("grep"), "-c", "a[b-e]", bench.folder / "large")), True)
+    plain, with_probe = (min(times[f"large {way}"]) - min(times[f"small {way}"]) for way in ("plain", "probed"))
+    rate = hits / plain / 1e6
+    row: list[Cell] = [plain * 1e3, rate, f"{with_probe / plain - 1:+.1%}", f"{(with_probe / plain - 1) / rate:+.2%}"]
+    columns = ["ms unprobed", "million hits a second", "added", "added at a million a second"]
+    return [Table("grep with memrchr counted, start-up aside", columns, [row])]
+
+
+def sqlite(bench: Bench) -> list[Table]:
+    data = bench.folder / "uftrace"
+
+    def timed(*tool: Word) -> float:
+        """The shell times each statement itself."""
+        output = run_peer(*tool, need("sqlite3"), ":memory:", f".read {bench.folder / 'script'}")
+        return sum(float(line.split()[3]) for line in output.splitlines() if line.startswith("Run Time:"))
+
+    (bench.folder / "script").write_text(".timer on" + SQL)
+    rows = {mode: partial(timed, *bench.under(mode, "*sqlite3:*"), "--") for mode in ("count", "record")}
+    uftrace: list[Word] = ["record", "-d", data, "--no-libcall", "--no-event", "-P", ".@libsqlite3"]
+    times = in_turns(7, {"unprobed": timed, **rows, "uftrace": lambda: timed(need("uftrace"), *uftrace)})
+    base = min(times["unprobed"])
+    table: list[list[Cell]] = [["unprobed", base * 1e3, 1.0, "", ""]]
+    for name in ("count", "record", "uftrace"):
+        if not times[name]:
+            table.append([name, None, None, None, None])
+            continue
+        calls = uftrace_calls(data, ".*") if name == "uftrace" else bench.calls(name)
+        if not calls:
+            raise NotRun(f"{name} saw no calls")
+        table.append(
+            [name, min(times[name]) * 1e3, min(times[name]) / base, calls, (min(times[name]) - base) / calls * 1e9]
+        )
+    return [
+        Table(
+            "sqlite3 with every function probed, start-up aside",
+            ["run", "ms", "ratio", "calls seen", "ns added a call"],
+            table,
+        )
+    ]

@@ -1,0 +1,125 @@
+#include "rows.h"
+
+#include <dlfcn.h>
+#include <linux/perf_event.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+#define ROUNDS 150
+#define FAST_CALLS 20000
+#define SLOW_CALLS 300
+
+static uint64_t hits;
+
+MEASURED void count_hit(struct probe_hit *hit, void *data)
+{
+	(void)hit;
+	(void)data;
+	hits++;
+}
+
+static void read_hit(struct probe_hit *hit, void *data)
+{
+	(void)data;
+	hits += probe_caller(hit) != NULL;
+}
+
+static void call_unknown(struct probe_hit *hit, void *data)
+{
+	static probe_handler *volatile unknown = count_hit;
+
+	unknown(hit, data);
+}
+
+double thread_ns(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+	return (double)now.tv_sec * 1e9 + (double)now.tv_nsec;
+}
+
+/* On this process only. The kernel's return probe has an entry probe inside it. */
+static int open_kernel_probe(const struct row *row)
+{
+	struct perf_event_attr attributes = {.size = sizeof attributes, .config = row->returns};
+	FILE *type = fopen("/sys/bus/event_source/devices/uprobe/type", "re");
+	char text[16] = "";
+	Dl_info module;
+
+	if (!type)
+		return -1;
+	attributes.type = fgets(text, sizeof text, type) ? strtoul(text, NULL, 10) : 0;
+	fclose(type);
+	dladdr((void *)row->function, &module);
+	attributes.uprobe_path = (uintptr_t) "/proc/self/exe";
+	attributes.probe_offset = (uintptr_t)row->function - (uintptr_t)module.dli_fbase;
+	return (int)syscall(SYS_perf_event_open, &attributes, 0, -1, -1, 0);
+}
+
+static void arm(struct row *row)
+{
+	probe_handler *handler = row->watcher == COUNTER ? NULL
+				 : row->watcher == LIGHT ? read_hit
+				 : row->watcher == FULL	 ? call_unknown
+							 : count_hit;
+	struct probe_opts opts =
+		PROBE_OPTS(.address = row->place ? row->place : (void *)row->function,
+			   .on_entry = row->entry ? handler : NULL, .on_return = row->returns ? handler : NULL,
+			   .flags = row->watcher == TRAP ? PROBE_FORCE_TRAP : PROBE_NO_TRAP);
+
+	row->kernel_event = row->watcher == KERNEL ? open_kernel_probe(row) : 0;
+	if (row->watcher == NOBODY || row->watcher == FLOOR || row->watcher == KERNEL)
+		return;
+	if (probe_attach(NULL, &opts, &row->probe) || (row->watcher == DISABLED && probe_disable(row->probe)) ||
+	    (row->watcher == DETACHED && probe_detach(row->probe))) {
+		fprintf(stderr, "%s: %s\n", row->name, probe_last_error());
+		exit(1);
+	}
+}
+
+static uint64_t hits_of(const struct row *row)
+{
+	struct probe_info info = {.size = sizeof info};
+
+	if (row->watcher == KERNEL)
+		return read(row->kernel_event, &info.hits, sizeof info.hits) < 0 ? 0 : info.hits;
+	return row->watcher == COUNTER && !probe_get_info(row->probe, &info) ? info.hits : hits;
+}
+
+/* One call deeper, so that a return probe that upset the return predictor would show. */
+MEASURED void call(void (*function)(void))
+{
+	function();
+	__asm__ volatile("");
+}
+
+static void run_round(struct row *row)
+{
+	uint64_t calls = row->watcher == TRAP || row->watcher == KERNEL ? SLOW_CALLS : FAST_CALLS,
+		 before = hits_of(row);
+	uint64_t each = row->watcher == KERNEL ? 1 : row->watcher >= DISABLED ? 0 : row->entry + row->returns;
+	double start = thread_ns(), ns;
+
+	for (uint64_t i = 0; i < calls; i++)
+		call(row->function);
+	ns = (thread_ns() - start) / (double)calls;
+	if (hits_of(row) - before != calls * each) {
+		fprintf(stderr, "%s: the probe fired the wrong number of times\n", row->name);
+		exit(1);
+	}
+	row->ns = row->ns > 0 && row->ns < ns ? row->ns : ns;
+}
+
+void rows_measure(struct row *rows, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		arm(&rows[i]);
+	for (int round = 0; round < ROUNDS; round++)
+		for (size_t i = 0; i < count; i++)
+			if (rows[i].kernel_event >= 0)
+				run_round(&rows[i]);
+}

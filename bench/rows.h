@@ -1,0 +1,43 @@
+/* Times calls in rows that take turns, so that all of them meet the same noise, and checks that each probe fired. */
+#pragma once
+
+#include <probe.h>
+#include <stdbool.h>
+
+#ifdef __clang__
+#define MEASURED __attribute__((noinline, used, weak, aligned(64)))
+#else
+#define MEASURED __attribute__((noipa, used, aligned(64)))
+#endif
+
+enum watcher {
+	NOBODY,
+	FLOOR, /* the function has a hand-written detour */
+	COUNTER,
+	BARE,  /* a handler that only counts */
+	LIGHT, /* one that reads its hit */
+	FULL,  /* one that makes an indirect call */
+	TRAP,
+	DISABLED,
+	DETACHED,
+	KERNEL,
+};
+
+struct row {
+	const char *name;
+	void (*function)(void);
+	enum watcher watcher;
+	bool entry, returns;
+	void *place; /* if not the function's entry */
+
+	double ns; /* a call, in the best round; 0 if the row cannot run here */
+	struct probe *probe;
+	int kernel_event;
+};
+
+void rows_measure(struct row *rows, size_t count);
+
+/* Processor time, so that waiting for a core does not count. */
+double thread_ns(void);
+
+void count_hit(struct probe_hit *hit, void *data);

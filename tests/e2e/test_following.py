@@ -1,0 +1,163 @@
+"""Nothing is lost, however the program or probe ends; and the shim on its own."""
+
+import json
+import os
+import resource
+import signal
+
+from harness import FIXTURES, PROBE, SHIM, SUBJECT, Case, calls, probe, program, run
+
+
+class Following(Case):
+    def test_threads_fork_spawn_and_exec(self):
+        for mode in ("count", "latency"):
+            self.assertEqual(calls(self.report(mode, "work", "--", SUBJECT, "family", 20000)), {"work": 160000})
+        lines = self.trace("work", "--", SUBJECT, "family", 2)
+        self.assertEqual(
+            (len(lines), len({line["pid"] for line in lines}), len({line["tid"] for line in lines})), (16, 3, 7)
+        )
+
+    def test_a_child_that_lacks_the_module_just_runs(self):
+        report = self.report(
+            "count", "subject:work", "--", program("sh"), "-c", f"ls >/dev/null; {SUBJECT} work 5; exit 3", status=3
+        )
+        self.assertEqual(calls(report), {"work": 5})
+
+    def test_a_library_that_is_loaded_later(self):
+        report = self.report("count", "plugin_work", "--", SUBJECT, "plugin", FIXTURES / "libplugin1.so")
+        self.assertEqual(calls(report), {"plugin_work": 2})
+
+    def test_exit_crash_and_kill_still_report(self):
+        for how, status in ((0, 7), (signal.SIGSEGV.value, 139), (signal.SIGKILL.value, 137)):
+            self.assertEqual(calls(self.report("count", "work", "--", SUBJECT, "end", how, status=status)), {"work": 1})
+            text = self.output("trace", "ends(how:s32)", "--", SUBJECT, "end", how, status=status)
+            self.assertIn(f"ends(how={how}) <never returned>", text)
+
+    def test_a_daemon_that_closes_every_descriptor(self):
+        self.assertEqual(calls(self.report("count", "work", "--wait", "--", SUBJECT, "daemon", 9)), {"work": 9})
+
+    def test_ctrl_c_reports(self):
+        process = self.start(PROBE, "count", "work", "--", SUBJECT, "read", start_new_session=True)
+        process.stdout.readline()
+        os.killpg(process.pid, signal.SIGINT)
+        self.assertIn("subject:work", process.stderr.read())
+        self.assertEqual(process.wait(), 130)
+
+    def test_a_dead_or_stopped_probe_never_hangs_the_program(self):
+        for how in (signal.SIGKILL, signal.SIGSTOP):
+            script = f"echo ready; read line; {SUBJECT} work 3000000; echo done"
+            process = self.start(PROBE, "record", "work", "-o", self.folder / "out", "--", program("sh"), "-c", script)
+            process.stdout.readline()
+            process.send_signal(how)
+            print(file=process.stdin, flush=True)
+            self.assertEqual(process.stdout.readline(), "done\n")
+        process.send_signal(signal.SIGCONT)
+        self.assertRegex(process.stderr.read(), r"dropped \d+ events")
+
+    def test_shared_memory_is_not_trusted(self):
+        for seed, mode in enumerate(("count", "latency", "trace", "stacks", "record") * 2):
+            result = probe(mode, "work", "-o", self.folder / "out", "--", SUBJECT, "scribble", seed)
+            self.assertIn(result.returncode, (0, 125), mode)
+
+    def test_descriptors_preloads_and_input_pass_through(self):
+        script = "ls /proc/self/fd; cat; echo $LD_PRELOAD"
+        environment = {**os.environ, "LD_PRELOAD": "libm.so.6"}
+        plain = run(program("sh"), "-c", script, input="text\n", env=environment)
+        probed = probe("count", "malloc", "--", program("sh"), "-c", script, input="text\n", env=environment)
+        self.assertEqual(probed.stdout, plain.stdout.replace("libm.so.6", f"libm.so.6:{SHIM}"))
+
+    def test_a_limit_on_address_space(self):
+        def limit():
+            resource.setrlimit(resource.RLIMIT_AS, (1 << 30, 1 << 30))
+
+        self.assertEqual(calls(self.report("latency", "work", "--", SUBJECT, "work", 5, preexec_fn=limit)), {"work": 5})
+
+
+class Standalone(Case):
+    def shim(self, words, *command):
+        return run(*command, env={**os.environ, "LD_PRELOAD": str(SHIM), "PROBE": words}, cwd=self.folder)
+
+    def test_each_process_reports_for_itself(self):
+        self.shim("count work --format json -o 'out file'", SUBJECT, "family", 10)
+        reports = {path.name: calls(json.loads(path.read_text())) for path in self.folder.iterdir()}
+        self.assertEqual(reports.pop("out file"), {"work": 10})
+        self.assertEqual(list(reports.values()), [{"work": 10}] * 2)
+        self.assertTrue(all(name.removeprefix("out file.").isdigit() for name in reports))
+
+    def test_the_report_survives_a_program_that_closes_standard_error(self):
+        self.assertIn("libc.so.6:malloc", self.shim("latency malloc", program("grep"), "root", "/etc/passwd").stderr)
+
+    def test_trace_stacks_and_record(self):
+        self.assertIn("ends(how=0) <never returned>", self.shim('trace "ends(how:s32)"', SUBJECT, "end", 0).stderr)
+        self.assertIn("top;middle;work 6", self.shim("stacks work --format folded", SUBJECT, "tree").stderr)
+        self.shim("record work -o out", SUBJECT, "work", 500000)
+        self.assertEqual(
+            calls(json.loads(probe("report", self.folder / "out", "--format", "json").stdout)), {"work": 500000}
+        )
+
+    def test_bad_words_name_their_cause(self):
+        for words, message in (
+            ("cuont work", "cuont"),
+            ("count 'work", "quote"),
+            ("count libc:mallco", "malloc"),
+            ("count work -p 1", "-p"),
+        ):
+            result = self.shim(words, SUBJECT, "spin")
+            self.assertEqual((result.returncode, result.stdout), (125, ""))
+            self.assertIn(message, result.stderr)
+
+    def test_without_words_it_does_nothing(self):
+        result = run(SUBJECT, "work", 1, env={**os.environ, "LD_PRELOAD": str(SHIM)})
+        self.assertEqual((result.returncode, result.stderr), (0, ""))
+
+
+class Explanations(Case):
+    def test_mistakes(self):
+        for words, message in (
+            (["count", "wrok", "--", SUBJECT, "work"], "did you mean work"),
+            (["count", "libc:mallco", "--", SUBJECT, "spin"], "did you mean malloc"),
+            (["latency", "libc:dlsym", "--", SUBJECT, "spin"], "entry probe"),
+            (["trace", "work(n:s33)", "--", SUBJECT], "\n  work(n:s33)\n         ^\n"),
+            (["trace", "work(n:s32", "--", SUBJECT], "\n  work(n:s32\n            ^\n"),
+            (["count", "work", "--if", "arg0 > m", "--", SUBJECT], "\n  arg0 > m\n         ^\n"),
+            (["count", "work", "--format", "svg", "--", SUBJECT], "text, json"),
+            (["count", "work", "-o", "/no/such/file", "--", SUBJECT], "/no/such/file"),
+            (["count", "work", "--bogus", "--", SUBJECT], "--bogus"),
+            (["count", "work"], "-- COMMAND"),
+            (["record", "work", "--", SUBJECT], "-o FILE"),
+            (["inject", "work", "--return", "1", "--errno", "EWHAT", "--", SUBJECT], "EWHAT"),
+            (["inject", "work", "--return", "1", "--when", "0", "--", SUBJECT], "counting from 1"),
+        ):
+            self.assertEqual(self.assert_fails(words, message).stdout, "")
+
+    def test_commands_that_cannot_run(self):
+        self.assert_fails(["count", "work", "--", "no-such-command"], "not found", 127)
+        self.assert_fails(["count", "work", "--", "/etc/passwd"], "Permission denied", 126)
+
+    def test_programs_that_cannot_be_probed(self):
+        image, path = SUBJECT.read_bytes(), self.folder / "program"
+        for content, mode, message in (
+            (image, 0o4755, "set-user-ID"),
+            (image[:18] + b"\xf3\x00" + image[20:], 0o755, "another ISA"),
+            (image.replace(b".note.ABI-tag\0", b".go.buildinfo\0"), 0o755, "Go program"),
+            (image[:2000], 0o755, "truncated"),
+            ((FIXTURES / "static").read_bytes(), 0o755, "statically linked"),
+        ):
+            path.write_bytes(content)
+            path.chmod(mode)
+            self.assert_fails(["count", "work", "--", path], message)
+
+    def test_a_list_of_targets_as_people_save_it(self):
+        text, path = "# mine\r\n\r\n  work \t\r\ntop  # the outer one\r\n", self.folder / "targets"
+        for encoding in ("utf-8", "utf-8-sig", "utf-16"):
+            path.write_bytes(text.encode(encoding))
+            self.assertEqual(
+                calls(self.report("count", "--targets", path, "--", SUBJECT, "tree")), {"work": 9, "top": 4}
+            )
+        path.write_text("work\n\nlibc:\n")
+        self.assert_fails(["count", "--targets", path, "--", SUBJECT], "line 3")
+
+    def test_help_and_version(self):
+        self.assertIn("Examples:", probe("--help").stdout)
+        self.assertEqual(probe("trace", "--help").stdout, probe("--help").stdout)
+        self.assertRegex(probe("--version").stdout, r"^probe \d+\.\d+\.\d+\n$")

@@ -1,0 +1,90 @@
+/*
+ * The harness of the C tests. TEST(name) { ... } registers a CMocka test that runs in a process of its own, since
+ * probes change the process for good. A program's arguments, if any, name the tests to run, and the variable
+ * SKIP_TESTS names tests to skip.
+ */
+#pragma once
+
+#include <errno.h>
+#include <probe.h>
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+#include <cmocka.h>
+
+/* A function to probe: never inlined, cloned or looked into by its callers. */
+#ifdef __clang__
+#define TARGET __attribute__((noinline, used, weak))
+#else
+#define TARGET __attribute__((noipa, used))
+#endif
+
+/* Keeps a value, and with it the call that made it, from being optimised away or made a tail call. */
+#define KEEP(value) __asm__ volatile("" : "+r"(value) : : "memory")
+
+/* A function in assembly, packed against its neighbour. */
+#define ASM_FUNCTION(name, code) \
+	".globl " #name "\n.type " #name ",%function\n" #name ":\n" code "\n.size " #name ",.-" #name "\n"
+
+#define TEST(name)                                                     \
+	static void name(void);                                        \
+	__attribute__((constructor)) static void register_##name(void) \
+	{                                                              \
+		register_test(#name, name);                            \
+	}                                                              \
+	static void name(void)
+
+void register_test(const char *name, void (*body)(void));
+__attribute__((noreturn)) void skip_test(const char *why);
+
+/* Whether the tests run under qemu-user, which has no exec, ptrace, seccomp or working /proc/self/mem. */
+bool is_emulated(void);
+
+/* The path of a file that the build put in tests/fixtures. */
+const char *fixture(const char *name);
+
+struct tally {
+	long entries, returns;
+};
+
+void tally_entry(struct probe_hit *hit, void *tally);
+void tally_return(struct probe_hit *hit, void *tally);
+
+/* The same, but they take the full detour, and overwrite errno and what floating-point state printf does. */
+void rude_entry(struct probe_hit *hit, void *tally);
+void rude_return(struct probe_hit *hit, void *tally);
+
+struct probe_opts handlers(probe_handler *on_entry, probe_handler *on_return, void *data);
+
+/* These fail the test if the library refuses. */
+struct probe *attach(const char *target, struct probe_opts opts);
+struct probe *attach_at(const void *address, struct probe_opts opts);
+struct probe *count_calls(const char *target, struct tally *tally);
+void detach(struct probe *probe);
+struct probe_info info_of(const struct probe *probe);
+struct probe_site site_of(const struct probe *probe, size_t index);
+
+/* Fails the test unless the library refuses with this errno, and with these words in its message. */
+void assert_refused(const char *target, struct probe_opts opts, int error, const char *words);
+
+/* Starts a thread that only sleeps, so that the library has to patch as it does in a threaded process. */
+void become_threaded(void);
+
+/* Takes all free address space in the range, as thread stacks do. */
+void fill_gaps(uintptr_t low, uintptr_t high);
+
+/* A line of /proc/self/status, such as RssAnon, in kB. */
+long status_kb(const char *name);
+
+#ifdef __cplusplus
+}
+#endif

@@ -1,0 +1,117 @@
+/* The grammars of targets, specs, filters and words. */
+#include "report/options.h"
+#include "support.h"
+
+static struct complaint complaint;
+
+static struct target parsed(const char *text)
+{
+	static struct target target;
+	struct target_fault fault;
+
+	target_free(&target);
+	assert_int_equal(target_parse(text, &target, &fault), 0);
+	return target;
+}
+
+TEST(a_module_ends_at_the_first_single_colon)
+{
+	assert_null(parsed("ns::Class::method").module.text);
+	assert_string_equal(parsed("app:ns::f").module.text, "app");
+	assert_string_equal(parsed("app:ns::f").name.text, "ns::f");
+	assert_string_equal(parsed("/a\\:b/app:f").module.text, "/a:b/app");
+	assert_string_equal(parsed("app:usdt:python:gc").provider.text, "python");
+}
+
+TEST(a_plus_is_an_offset_only_before_a_final_number)
+{
+	assert_int_equal(parsed("f+0x1c").offset, 0x1c);
+	assert_int_equal(parsed("f+010").offset, 10);
+	assert_string_equal(parsed("A::operator++").name.text, "A::operator++");
+	assert_string_equal(parsed("A::operator++4").name.text, "A::operator+");
+	assert_string_equal(parsed("f\\+4").name.text, "f+4");
+	assert_string_equal(parsed("libstdc++:f+4x").name.text, "f+4x");
+}
+
+TEST(only_unescaped_wildcards_make_a_glob)
+{
+	assert_true(parsed("str*").name.is_glob && parsed("a[bc]").name.is_glob && parsed("0x4*").name.is_glob);
+	assert_false(parsed("A::operator[]").name.is_glob || parsed("A::operator\\*").name.is_glob);
+}
+
+TEST(modules_match_by_short_name_but_not_by_prefix)
+{
+	assert_true(pattern_matches_module((struct pattern){"libssl"}, "libssl.so.1.1", "/lib/x"));
+	assert_true(pattern_matches_module((struct pattern){"libssl.so"}, "libssl.so.1.1", "/lib/x"));
+	assert_true(pattern_matches_module((struct pattern){"libglib"}, "libglib-2.0.so.0", "/lib/x"));
+	assert_false(pattern_matches_module((struct pattern){"libc"}, "libcap.so.2", "/lib/libcap.so.2"));
+	assert_false(pattern_matches_module((struct pattern){"redis"}, "redis-server", "/bin/redis-server"));
+}
+
+TEST(brackets_in_cpp_names_do_not_start_a_signature)
+{
+	static const char *const cases[][2] = {
+		{"A::operator()(n:s32)", "A::operator()"},
+		{"A::operator->", "A::operator->"},
+		{"A::operator<< (n:u8) -> void", "A::operator<<"},
+		{"(anonymous namespace)::f -> s32", "(anonymous namespace)::f"},
+		{"g<void (int)>(n:s32)", "g<void (int)>"},
+		{"/opt/app (old)/bin:f(n:s32)", "/opt/app (old)/bin:f"},
+	};
+	struct spec spec;
+
+	for (size_t i = 0; i < COUNT_OF(cases); i++) {
+		assert_true(spec_parse(cases[i][0], &spec, &complaint));
+		assert_string_equal(spec.text, cases[i][1]);
+		spec_free(&spec);
+	}
+}
+
+static bool passes(const char *filter, uint64_t a, uint64_t b, const char *text)
+{
+	uint64_t values[FIELDS_MAX + 1] = {a, b};
+	struct spec spec;
+	bool result;
+
+	assert_true(spec_parse("f(a:s32, b:u64, s:str)", &spec, &complaint));
+	assert_true(filter_compile(filter, &spec, &complaint));
+	result = filter_passes(&spec,
+			       &(struct filter_input){values, filter_match_texts(spec.filter, 2, text, strlen(text)),
+						      1500, ENOENT, 1});
+	spec_free(&spec);
+	return result;
+}
+
+TEST(filters_compare_by_value_whatever_the_types)
+{
+	assert_true(passes("a == -1 && a < b && b > 18446744073709551614", UINT32_MAX, UINT64_MAX, ""));
+	assert_true(passes("a || b && 0", 1, 1, ""));
+	assert_false(passes("(a || b) && 0", 1, 1, ""));
+	assert_true(passes("b & 0o100 != 0 && !a", 0, 65, ""));
+	assert_true(passes("duration > 1us && duration <= 1.5us && errno == ENOENT", 0, 0, ""));
+	assert_true(passes("s ~ '*.s?' && s != \"x\" && s !~ 'a*'", 0, 0, "lib.so.so"));
+	assert_false(passes("s == 'lib'", 0, 0, "lib.so"));
+}
+
+TEST(filters_have_limits)
+{
+	char text[400] = "";
+	struct spec spec;
+
+	assert_true(spec_parse("f", &spec, &complaint));
+	assert_false(filter_compile(memset(text, '(', 100), &spec, &complaint));
+	assert_non_null(strstr(complaint.text, "nested"));
+	spec_free(&spec);
+}
+
+TEST(words_split_as_in_a_shell)
+{
+	char text[] = " a\\ b 'c \"\\d' \"e \\\"\\f\"g '' $h ";
+	const char *const expected[] = {"a b", "c \"\\d", "e \"\\fg", "", "$h"};
+	struct vec words = {0};
+
+	assert_true(words_split(text, &words, &complaint));
+	assert_int_equal(VEC_COUNT(&words, char *), COUNT_OF(expected) + 1);
+	for (size_t i = 0; i < COUNT_OF(expected); i++)
+		assert_string_equal(*VEC_AT(&words, char *, i), expected[i]);
+}
