@@ -26,7 +26,7 @@ if not cc.has_function('_dl_find_object')
   error('libprobe needs glibc 2.35 or later.')
 endif
 
-subdir('src/arch' / isa)
+subdir('src/arch')
 
 add_project_arguments(
   '-D_GNU_SOURCE',

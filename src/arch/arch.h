@@ -91,7 +91,7 @@ void arch_scan_references(struct code_view text, bool absolute, reference_visito
 /* Copies up to `size` original bytes of code that a light handler may run, and returns how many. */
 typedef size_t code_reader(uintptr_t address, uint8_t *bytes, size_t size);
 
-/* Returns PATH_BARE, _LEAN or _LIGHT if the handler and all that it can call provably allow it, else PATH_GENERAL. */
+/* Returns PATH_BARE, _LEAN or _LIGHT if the handler and all that it can call provably allow it, else PATH_FULL. */
 int arch_classify_handler(probe_handler *handler, code_reader *read);
 
 /* Planning: how a site reaches its detour. */
@@ -140,8 +140,7 @@ enum plan_result { PLAN_DONE, PLAN_NO_BRANCH, PLAN_REFUSED };
 /* Plans a branch, or with `trap` a breakpoint. Unless that is done, says why. May lower room->stable. */
 enum plan_result arch_plan(struct plan_room *room, bool trap, struct plan *plan, const char **why);
 
-/* Completes a planned branch that has no hop, and writes a hop. */
-void arch_aim(struct plan *plan, uintptr_t address, uintptr_t detour);
+/* Writes a hop. A planned branch that has none is completed with one, at the site itself. */
 void arch_encode_hop(uint8_t hop[ARCH_HOP_SIZE], uintptr_t address, uintptr_t detour);
 
 bool arch_is_breakpoint(const uint8_t *code);

@@ -9,18 +9,22 @@
 #pragma once
 
 /*
- * Which routines serve a site. BARE handlers never look at their hit, and use few registers. LEAN ones use few too,
- * and on some ISAs only read their hit; a back end need not tell them from LIGHT ones.
+ * Which routines serve a site. From BARE to FULL they rise in what a handler may do. BARE handlers never look at their
+ * hit, and use few registers. LEAN ones use few too, and on some ISAs only read their hit; a back end need not tell
+ * them from LIGHT ones, which may use any integer register.
  */
 #define PATH_GENERAL 0
-#define PATH_BARE 1
-#define PATH_LIGHT 2
-#define PATH_BARE_RETURN 3
-#define PATH_LIGHT_RETURN 4
-#define PATH_COUNT 5
-#define PATH_LEAN 6
-#define PATH_LEAN_RETURN 7
-#define PATH_FULL 8 /* one full entry handler: the general routines, and a short cut in hit_enter() */
+#define PATH_COUNT 1
+#define PATH_BARE 2
+#define PATH_LEAN 3
+#define PATH_LIGHT 4
+#define PATH_FULL 5
+#define PATH_RETURNS 8 /* added for a probe that has a return handler */
+#define PATH_BARE_RETURN 10
+#define PATH_LEAN_RETURN 11
+#define PATH_LIGHT_RETURN 12
+#define PATH_FULL_RETURN 13
+#define PATHS 14
 
 #define SITE_ENTER 0
 #define SITE_LEAVE 8

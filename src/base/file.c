@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/util.h"
@@ -35,6 +36,25 @@ int file_read(const char *path, size_t limit, struct vec *text)
 	}
 	close(fd);
 	return error || vec_grow(text, 1) ? error : -ENOMEM;
+}
+
+struct file_id file_id(const char *path)
+{
+	struct stat status;
+
+	return stat(path, &status) ? (struct file_id){0} : (struct file_id){status.st_dev, status.st_ino, true};
+}
+
+struct file_id descriptor_id(int fd)
+{
+	struct stat status;
+
+	return fstat(fd, &status) ? (struct file_id){0} : (struct file_id){status.st_dev, status.st_ino, true};
+}
+
+bool same_file(struct file_id one, struct file_id other)
+{
+	return one.known && other.known && one.device == other.device && one.inode == other.inode;
 }
 
 const char *status_field(const char *status, const char *name)

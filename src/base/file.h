@@ -1,4 +1,4 @@
-/* Reading small files, such as those of /proc, without stdio or the heap. */
+/* Looking at files, and reading small ones such as those of /proc, without stdio or the heap. */
 #pragma once
 
 #include <sys/types.h>
@@ -7,6 +7,17 @@
 
 /* Appends a file of at most `limit` bytes and a NUL. Returns 0 or a negative errno, -EFBIG past the limit. */
 int file_read(const char *path, size_t limit, struct vec *text);
+
+/* What tells one file from another. One that cannot be looked at is the same as none. */
+struct file_id {
+	dev_t device;
+	ino_t inode;
+	bool known;
+};
+
+struct file_id file_id(const char *path);
+struct file_id descriptor_id(int fd);
+bool same_file(struct file_id one, struct file_id other);
 
 /* The text after "name:" and its blanks in a file like /proc/PID/status, or "". */
 const char *status_field(const char *status, const char *name);

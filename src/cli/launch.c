@@ -112,8 +112,7 @@ static bool start(char **command)
 	return child > 0;
 }
 
-/* A server may run for hours before we could say that its target never matched, so someone who is watching hears now.
- */
+/* A server may run for hours before we could say that a target never matched, so whoever is watching hears now. */
 static void warn_of_waiting_targets(struct waiting *waiting)
 {
 	const struct session *session = &waiting->run->session;

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "cli/cli.h"
+#include "core/attach.h"
 #include "core/resolve.h"
 #include "report/sites.h"
 
@@ -80,14 +81,11 @@ int run_list(const struct options *options)
 	static struct run run;
 	struct listing listing = {&run, 0};
 	int status = 0;
-	char name[1];
 
 	if (!run_open_output(&run, options) || !run_offer(&run, (struct geometry){0, 0}, -1))
 		return FAILURE;
-	/* Any call makes the library look at our own modules, among which libc can be listed with its IFUNCs resolved.
-	 */
-	probe_symbolize(NULL, name, sizeof name);
-	if (!module_libc())
+	/* That finds our own modules, among which libc can be listed with its IFUNCs resolved. */
+	if (with_probes(NULL, NULL) || !module_libc())
 		return die("%s", probe_last_error());
 	for (; !status && listing.spec < options_spec_count(options); listing.spec++)
 		status = list_target(&listing, VEC_AT(&options->specs, struct spec, listing.spec));

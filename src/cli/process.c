@@ -194,11 +194,9 @@ bool is_brief_tracer(long pid)
 static bool sees_file(pid_t pid, const char *file)
 {
 	char path[PATH_MAX + 32];
-	struct stat ours, theirs;
 
 	snprintf(path, sizeof path, "/proc/%d/root%s", pid, file);
-	return stat(file, &ours) == 0 && stat(path, &theirs) == 0 && ours.st_dev == theirs.st_dev &&
-	       ours.st_ino == theirs.st_ino;
+	return same_file(file_id(file), file_id(path));
 }
 
 bool process_open(pid_t pid, const char *shim, struct process *process, struct complaint *complaint)

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "cli/cli.h"
 #include "cli/recording.h"
 #include "report/calltree.h"
@@ -207,14 +208,6 @@ static void print_notes(const char *path)
 		    CALLTREE_NODES_MAX);
 }
 
-static bool is_same_file(FILE *file, const char *path)
-{
-	struct stat one, other;
-
-	return path && fstat(fileno(file), &one) == 0 && stat(path, &other) == 0 && one.st_dev == other.st_dev &&
-	       one.st_ino == other.st_ino;
-}
-
 static void read_and_print(FILE *file, const char *path)
 {
 	bool as_table = view.format == FORMAT_TABLE || view.format == FORMAT_JSON,
@@ -248,7 +241,7 @@ int run_report(const struct options *options)
 	view.format = options->format;
 	if (!recording_read_header(file, &view.recording, &complaint)) {
 		die("%s: %s", options->file, complaint.text);
-	} else if (is_same_file(file, options->output)) {
+	} else if (options->output && same_file(descriptor_id(fileno(file)), file_id(options->output))) {
 		die("%s: the report would overwrite its recording", options->output);
 	} else if (open_output(options, STDOUT_FILENO, &view.out)) {
 		view.out.error = calltree_start(&view.tree) ? 0 : ENOMEM;

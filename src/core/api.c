@@ -1,8 +1,8 @@
 /* The public calls that change probes: they check what they are given, and start an operation. */
 #include "core/attach.h"
-#include "core/calls.h"
 #include "core/error.h"
 #include "core/group.h"
+#include "core/memory.h"
 #include "core/operation.h"
 
 #define OPTS_SIZE_MIN (offsetof(struct probe_opts, flags) + sizeof(uint64_t))

@@ -161,7 +161,7 @@ static bool build_branch(const struct room *room, const struct wish *wish, struc
 		build->detour = detour;
 	if (!branch->hop) {
 		if (build->method == PROBE_METHOD_BRANCH)
-			arch_aim(plan, request.address, way_in);
+			arch_encode_hop(plan->bytes, request.address, way_in);
 		return true;
 	}
 	hop = room_hop(room->site, branch);

@@ -5,13 +5,10 @@
  */
 #include "core/calls.h"
 
-#include <sys/mman.h>
-
 #include "core/site.h"
 
 #define STACK_BYTES (32 << 20)
 #define PARKED_BYTES (32 << 20)
-#define FAR_BYTES (1 << 20)
 #define BUCKETS 16384
 #define SAME_SP_MAX 256
 #define SIZE_CLASSES ((PROBE_CALL_DATA_MAX + RECORD_SIZE) / 16 + 1)
@@ -31,19 +28,6 @@ struct calls {
 };
 
 static struct call_record bottom = {.sp = UINTPTR_MAX};
-
-void *map_sparse(size_t size)
-{
-	static uint64_t used;
-	void *hint = size > FAR_BYTES ? far_address(&used, 0, size) : NULL;
-	long memory = arch_syscall(SYS_mmap, (long)hint, (long)size, PROT_READ | PROT_WRITE,
-				   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-
-	if (memory < 0 && memory > -4096)
-		return NULL;
-	arch_syscall(SYS_madvise, memory, (long)size, MADV_NOHUGEPAGE, 0, 0, 0);
-	return (void *)memory;
-}
 
 static void release(struct thread *thread)
 {

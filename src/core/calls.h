@@ -4,10 +4,8 @@
  */
 #pragma once
 
+#include "core/memory.h"
 #include "core/thread.h"
-
-/* Zeroed memory that costs nothing until it is touched, or NULL. */
-void *map_sparse(size_t size);
 
 /* Starts a thread with no calls. If memory is out, each of its returns is missed. */
 void calls_open(struct thread *thread);
@@ -39,17 +37,4 @@ static inline struct call_record *record_below(char *end)
 static inline char *record_start(struct call_record *record)
 {
 	return (char *)(record + 1) - (uint16_t)record->key;
-}
-
-/* Compilers turn plain loops into calls of memset and memcpy, which may be probed and use vector registers. */
-static inline void zero_words(void *to, size_t size)
-{
-	for (size_t i = 0; i < size / 8; i++)
-		((volatile uint64_t *)to)[i] = 0;
-}
-
-static inline void copy_words(void *to, const void *from, size_t size)
-{
-	for (size_t i = 0; i < size / 8; i++)
-		((volatile uint64_t *)to)[i] = ((const uint64_t *)from)[i];
 }

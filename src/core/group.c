@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "core/calls.h"
 #include "core/error.h"
 
 #define STRUCT_SIZE_MAX 4096
@@ -16,18 +15,16 @@ static void do_nothing(struct probe_hit *hit, void *data)
 static int path_of(const struct group *group)
 {
 	const struct probe *probe = group->probe;
-	bool bare = probe->entry_path == PATH_BARE && probe->return_path == PATH_BARE;
-	bool lean = probe->entry_path != PATH_LIGHT && probe->return_path != PATH_LIGHT;
+	int path = MAX(probe->entry_path, probe->return_path);
 
 	if (probe->counts && !group->guards)
 		return PATH_COUNT;
 	if (group->guards || group->markers || probe->opts.on_after)
 		return PATH_GENERAL;
-	if (probe->entry_path == PATH_GENERAL || probe->return_path == PATH_GENERAL)
-		return probe->opts.on_return || probe->opts.call_data_size ? PATH_GENERAL : PATH_FULL;
 	if (probe->opts.on_return)
-		return bare ? PATH_BARE_RETURN : lean ? PATH_LEAN_RETURN : PATH_LIGHT_RETURN;
-	return bare ? PATH_BARE : probe->opts.call_data_size ? PATH_GENERAL : lean ? PATH_LEAN : PATH_LIGHT;
+		return path + PATH_RETURNS;
+	/* With no record, call data needs room on the stack. */
+	return path != PATH_BARE && probe->opts.call_data_size ? PATH_GENERAL : path;
 }
 
 void group_set_paths(struct group *group)

@@ -3,6 +3,7 @@
 
 #include "core/resolve.h"
 #include "core/site.h"
+#include "core/wait.h"
 
 /* Adds a group for each module in `matches` to the front of *groups. Nothing is linked to a site yet. */
 int groups_make(struct probe *probe, struct vec *matches, bool guards, struct group **groups);

@@ -97,48 +97,6 @@ int hit_personality(int version, int actions, uint64_t exception_class, void *ex
 	return _URC_CONTINUE_UNWIND;
 }
 
-static uint64_t register_value(struct frame *frame, int reg)
-{
-	size_t size;
-	const uint64_t *value = reg < 0 ? NULL : arch_register(frame, reg, &size);
-
-	return value ? *value : 0;
-}
-
-static uint64_t marker_value(struct frame *frame, const struct marker_argument *argument)
-{
-	uint64_t value = register_value(frame, argument->base) +
-			 register_value(frame, argument->index) * argument->scale + argument->offset;
-	unsigned bits = 8 * argument->size;
-
-	if (argument->memory)
-		value = bits == 8    ? *(uint8_t *)value
-			: bits == 16 ? *(uint16_t *)value
-			: bits == 32 ? *(uint32_t *)value
-				     : *(uint64_t *)value;
-	value = value >> argument->shift << (64 - bits);
-	return argument->is_signed ? (uint64_t)((int64_t)value >> (64 - bits)) : value >> (64 - bits);
-}
-
-/* The marker's arguments stand in for the function's while the handler runs. */
-static void run_at_marker(struct probe_hit *hit, void *data)
-{
-	struct frame *frame = (struct frame *)hit;
-	const struct hook *hook = (const struct hook *)frame->state.hook;
-	const struct marker *marker = &hook->group->markers[hook - hook->group->hooks];
-	uint64_t values[MARKER_ARGS_MAX], registers[PROBE_REGISTER_ARGS], *stack_args = hit->stack_args;
-
-	zero_words(values, sizeof values);
-	for (size_t i = 0; i < marker->count; i++)
-		values[i] = marker_value(frame, &marker->arguments[i]);
-	copy_words(registers, hit->arg, sizeof registers);
-	copy_words(hit->arg, values, sizeof registers);
-	hit->stack_args = values + PROBE_REGISTER_ARGS;
-	hook->hot.on_entry(hit, data);
-	copy_words(hit->arg, registers, sizeof registers);
-	hit->stack_args = stack_args;
-}
-
 static void run(struct frame *frame, const struct hook *hook, probe_handler *handler, const uint8_t *path,
 		void *call_data)
 {
@@ -147,7 +105,7 @@ static void run(struct frame *frame, const struct hook *hook, probe_handler *han
 	frame->hit.call_data = call_data;
 	if (hook->group->markers && frame->state.phase == HIT_ENTRY)
 		call_full(frame, run_at_marker, hook->hot.data);
-	else if (LOAD(*path) == PATH_GENERAL)
+	else if (LOAD(*path) == PATH_FULL)
 		call_full(frame, handler, hook->hot.data);
 	else
 		handler(&frame->hit, hook->hot.data);
@@ -178,7 +136,7 @@ static void count_in_array(struct frame *frame, struct thread *thread, const str
 		call_full(frame, fetch_counters, probe);
 		counters = frame->hit.call_data;
 		/* A child of vfork() runs on its parent's block, and must not leave its own array there. */
-		if (!this_thread.forking && plain_syscall(SYS_getpid) == process_id)
+		if (!this_thread.forking && current_pid() == process_id)
 			thread->hot.counters[probe->counter_set] = counters;
 	}
 	if (counters)

@@ -44,6 +44,14 @@ struct module {
 };
 
 extern struct module *modules;
+extern uint64_t modules_serial; /* the last that was given out */
+
+/* Sets `low` and `high` from the bias and the program headers. */
+void module_find_extent(struct module *module);
+
+/* Appends a copy of `shape`, which has its bias, extent and program headers. */
+struct module *module_add(struct module *shape, const char *loaded_as, const char *path);
+void module_free(struct module *module);
 
 /* Told of a module that is gone, before it is freed. With `still_here`, says whether a module that seems to be is. */
 struct module_watcher {
@@ -51,10 +59,10 @@ struct module_watcher {
 	void (*gone)(struct module *module);
 };
 
-/* Brings the list up to date. A module appears once it is relocated. */
+/* In loader.c. Brings the list up to date. A module appears once it is relocated. */
 int modules_refresh(const struct module_watcher *watcher);
 
-/* Adds a file that is not loaded, so that it can be listed or its addresses named. */
+/* In offline.c. Adds a file that is not loaded, so that it can be listed or its addresses named. */
 int module_add_file(const char *path, struct module **module);
 
 /* Finds the module's file and its local symbols. In module_file.c, like module_text(). */

@@ -1,34 +1,18 @@
 /*
  * A patch may cover, or spell its displacement with, the bytes of sites that follow it. So a batch is planned from the
- * highest address down, takes in the neighbours that it would disturb, and writes each such cluster as one edit.
+ * highest address down, and takes in the neighbours that it would disturb.
  */
 #include "core/patch.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>
 
-#include "core/build.h"
+#include "core/batch.h"
 #include "core/error.h"
 #include "core/operation.h"
-#include "core/space.h"
 #include "core/trap.h"
 
 #define NEIGHBOUR_REACH 16 /* no instruction is longer */
-
-struct change {
-	struct site *site;
-	struct build build;    /* what is to stand there, or why it cannot */
-	struct detour *before; /* to go back to, if the write fails */
-	uint32_t wish;
-	bool differs; /* from what stands there now */
-	bool frozen;  /* it must stay as it is, for a neighbour's sake */
-};
-
-struct batch {
-	struct vec changes;
-	struct staging staging;
-	bool again, needs_traps;
-};
 
 size_t trap_site_count;
 
@@ -115,7 +99,7 @@ static bool stands(const struct site *site)
 	return memcmp((void *)site->hot.address, site->patch.bytes, site->patch.length) == 0;
 }
 
-static void forget(struct site *site)
+void patch_forget(struct site *site)
 {
 	trap_site_count -= site->hot.method == PROBE_METHOD_TRAP;
 	site->patch.length = site->patch.depends = 0;
@@ -133,7 +117,7 @@ static void check_generated(struct site *site)
 	mapping = maps_find(operation_maps(), site->hot.address);
 	if (!mapping || !(mapping->protection & PROT_READ) ||
 	    !maps_find(operation_maps(), site->hot.address + site->patch.length - 1) || !stands(site))
-		forget(site);
+		patch_forget(site);
 }
 
 static void plan_change(struct batch *batch, struct change *change)
@@ -175,128 +159,6 @@ static void plan_all(struct batch *batch)
 	} while (batch->again);
 }
 
-static size_t footprint(const struct change *change)
-{
-	return MAX(change->site->patch.depends, change->build.patch.depends);
-}
-
-/* Changes are in falling order, so a cluster runs from `low` back to `high`. */
-static bool add_cluster(struct edits *edits, const struct change *low, const struct change *high, struct vec *scratch)
-{
-	uintptr_t start = low->site->hot.address, end = start;
-	uint8_t *bytes;
-
-	for (const struct change *change = high; change <= low; change++)
-		if (change->differs)
-			end = MAX(end, change->site->hot.address +
-					       MAX(change->site->patch.length, change->build.patch.length));
-	scratch->size = 0;
-	if (!vec_append(scratch, (void *)start, end - start))
-		return false;
-	bytes = scratch->data;
-	for (const struct change *change = high; change <= low; change++)
-		if (change->differs)
-			memcpy(bytes + (change->site->hot.address - start), change->site->patch.original,
-			       change->site->patch.length);
-	for (const struct change *change = high; change <= low; change++)
-		if (change->differs)
-			memcpy(bytes + (change->site->hot.address - start), change->build.patch.bytes,
-			       change->build.patch.length);
-	return edits_add(edits, start, bytes, end - start);
-}
-
-static bool add_clusters(const struct batch *batch, struct edits *edits)
-{
-	const struct change *changes = batch->changes.data;
-	struct vec scratch = {0};
-	bool enough = true;
-
-	for (size_t low = VEC_COUNT(&batch->changes, struct change); enough && low--;) {
-		uintptr_t end = changes[low].site->hot.address + footprint(&changes[low]);
-		size_t high = low;
-
-		if (!changes[low].differs)
-			continue;
-		for (; high && changes[high - 1].site->hot.address < end; high--)
-			if (changes[high - 1].differs)
-				end = MAX(end, changes[high - 1].site->hot.address + footprint(&changes[high - 1]));
-		enough = add_cluster(edits, &changes[low], &changes[high], &scratch);
-		low = high;
-	}
-	vec_free(&scratch);
-	return enough;
-}
-
-static void use_detour(struct site *site, struct detour *detour)
-{
-	STORE(site->hot.resume, detour->code + detour->layout.resume);
-	STORE(site->current, detour);
-}
-
-/* A hit resumes in the newest detour, whichever it came in by. One that goes back into a window must wait for its end.
- */
-static void prepare(struct change *change)
-{
-	struct site *site = change->site;
-	struct detour *detour = change->build.detour, *before = site->patch.length ? site->current : NULL;
-
-	for (struct detour *hop = site->detours; hop; hop = hop->next)
-		hop->published |= hop->is_hop;
-	if (!before || before->span <= detour->span)
-		use_detour(site, detour);
-	change->before = before;
-	site->trapped |= change->build.method == PROBE_METHOD_TRAP;
-	EACH_HOOK_OF_SITE(site, hook) {
-		struct probe *probe = hook->group->probe;
-
-		if (probe->original && detour->layout.original) {
-			STORE(*probe->original, (void *)(detour->code + detour->layout.original));
-			probe->original = NULL;
-			site->no_window = true;
-		}
-	}
-}
-
-static void finish(const struct change *change)
-{
-	struct site *site = change->site;
-
-	if (change->build.detour)
-		use_detour(site, change->build.detour);
-	trap_site_count += (change->build.method == PROBE_METHOD_TRAP) - (site->hot.method == PROBE_METHOD_TRAP);
-	site->patch = change->build.patch;
-	site->has_window = change->build.has_window;
-	site->wish = change->wish;
-	STORE(site->hot.method, change->build.method);
-}
-
-static int commit(struct batch *batch)
-{
-	struct edits sites = {.live = true};
-	int error = add_clusters(batch, &sites) ? 0 : out_of_memory();
-
-	/* The pages that were mapped for hops are not in the maps that we read before. */
-	if (batch->staging.fresh.list.size)
-		operation_maps_changed();
-	if (!error)
-		error = edits_apply(&batch->staging.fresh);
-	VEC_EACH(&batch->changes, struct change, change)
-		if (!error && change->differs && change->build.detour)
-			prepare(change);
-	if (!error)
-		error = edits_apply(&batch->staging.hops);
-	if (!error && (error = edits_apply(&sites)))
-		edits_apply(&batch->staging.hops);
-	VEC_EACH(&batch->changes, struct change, change) {
-		if (!error && change->differs)
-			finish(change);
-		else if (change->before)
-			use_detour(change->site, change->before);
-	}
-	edits_free(&sites);
-	return error;
-}
-
 static int report_refusals(const struct batch *batch, const struct patch_request *request)
 {
 	int error = 0;
@@ -319,7 +181,7 @@ int patch_sites(const struct patch_request *request)
 		error = batch.needs_traps && !traps_started() ? -EAGAIN : report_refusals(&batch, request);
 	}
 	if (!error)
-		error = commit(&batch);
+		error = batch_commit(&batch);
 	VEC_EACH(&batch.changes, struct change, change) {
 		change->site->in_batch = false;
 		if (change->site->patch.length && !wish_of(change->site, NULL).armed)
@@ -346,59 +208,4 @@ int patch_preview(struct site *site, const struct probe *probe, size_t batch_siz
 	build = build_site(&room, &wish, NULL);
 	*why = build.why;
 	return build.why ? -build.error : build.method;
-}
-
-struct module_visit {
-	const struct module *module;
-	bool reloaded, hooked;
-};
-
-static bool is_in(const struct module *module, uintptr_t address)
-{
-	return address >= module->low && address < module->high;
-}
-
-static void check_present(struct site *site, void *context)
-{
-	struct module_visit *visit = context;
-
-	visit->hooked |= (site->hooks || site->patch.length) && is_in(visit->module, site->hot.address);
-	if (site->patch.length && is_in(visit->module, site->hot.address))
-		visit->reloaded |= memcmp((void *)site->hot.address, site->patch.original, site->patch.length) == 0;
-}
-
-bool patches_present(const struct module *module)
-{
-	struct module_visit visit = {module, false};
-
-	if (module->has_functions)
-		sites_each(check_present, &visit);
-	/* With no file held open, its inode number proves nothing, so what we know of it is kept only while it is
-	 * needed. */
-	return !visit.reloaded && (visit.hooked || !module->file_fault);
-}
-
-/* Detours stay, for the same code at the same address. Hops in the module's padding went with it. */
-static void forget_in_module(struct site *site, void *context)
-{
-	const struct module *module = ((struct module_visit *)context)->module;
-
-	if (!is_in(module, site->hot.address))
-		return;
-	forget(site);
-	site->trapped = site->no_window = false;
-	for (struct detour **link = &site->detours; *link;) {
-		if ((*link)->is_hop && is_in(module, (*link)->code))
-			site_drop_detour(link);
-		else
-			link = &(*link)->next;
-	}
-}
-
-void patches_forget(const struct module *module)
-{
-	if (!module->has_functions)
-		return;
-	sites_each(forget_in_module, &(struct module_visit){module, false});
-	space_forget(module->low, module->high);
 }

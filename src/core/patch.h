@@ -23,7 +23,11 @@ int patch_sites(const struct patch_request *request);
 /* How a site would be patched if `probe` were armed: enum probe_method, or a negative errno and why. */
 int patch_preview(struct site *site, const struct probe *probe, size_t batch_size, const char **why);
 
-/* Whether our patches in a module are still there, as they are not once it was unloaded and loaded again. */
+/* For a patch that is gone with its code. */
+void patch_forget(struct site *site);
+
+/* In unload.c. Whether our patches in a module are still there, as they are not once it was unloaded and loaded again.
+ */
 bool patches_present(const struct module *module);
 
 /* For a module that is gone. */

@@ -1,118 +1,12 @@
 #include "core/resolve.h"
 
-#include <ctype.h>
-#include <inttypes.h>
-#include <stdio.h>
-#include <sys/mman.h>
-
 #include "core/error.h"
-#include "core/operation.h"
-#include "core/runtimes.h"
 
 struct search {
 	const struct target *target;
 	uint64_t since;
 	struct vec *matches;
 };
-
-static struct match refused(struct match match, int error, const char *why)
-{
-	if (!match.refusal) {
-		match.error = error;
-		match.refusal = why;
-	}
-	return match;
-}
-
-static int add(struct vec *matches, struct match match)
-{
-	if (match.module && match.module->is_own)
-		match = refused(match, ENOTSUP, "it is libprobe's own code");
-	if (match.module && match.module->file.is_go)
-		match = refused(match, ENOTSUP, "it is in a Go program, whose runtime moves and walks its stacks");
-	if (match.function && is_v8_builtin(match.module, match.function))
-		match = refused(match, ENOTSUP, "it is one of V8's builtins, which V8 may run from a copy");
-	return vec_append(matches, &match, sizeof match) ? 0 : out_of_memory();
-}
-
-struct match match_function(struct module *module, struct function *function)
-{
-	struct match match = {.module = module, .function = function, .named_by = module, .symbol = function->symbol};
-
-	match.inset =
-		arch_entry_offset(function_code(module, function),
-				  function->symbol ? symbol_get(module, function->symbol).elf : NULL, &match.entry);
-	match.address = function_start(module, function) + match.inset;
-	if (function->flags & FUNCTION_NOT_CALLED)
-		match.entry = 0;
-	return match;
-}
-
-/* Nothing says where functions start here, so the address is trusted to be one. */
-static struct match match_unknown(struct module *module, uintptr_t address, uintptr_t end)
-{
-	struct code_view code = {(const uint8_t *)address, MIN(end - address, PLAN_BYTES), address};
-	struct match match = {.module = module};
-	const char *why;
-	int error = arch_check_offset(code, 0, &why);
-
-	match.inset = error ? 0 : arch_entry_offset(code, NULL, &match.entry);
-	match.address = address + match.inset;
-	return error ? refused(match, -error, why) : match;
-}
-
-static struct match match_inside(struct module *module, uintptr_t address)
-{
-	struct function *function = function_at(module, address);
-	struct code_view text = module_text(module, address, PLAN_BYTES);
-	struct match match;
-	const char *why;
-	int error;
-
-	if (!text.size)
-		return refused((struct match){.address = address, .module = module}, EFAULT, "it is data, not code");
-	if (!function)
-		return match_unknown(module, address, address + text.size);
-	match = match_function(module, function);
-	if (address == function_start(module, function))
-		return match;
-	error = arch_check_offset(function_code(module, function), address - function_start(module, function), &why);
-	match.entry = address == match.address ? match.entry : 0;
-	match.address = address;
-	match.inset = 0;
-	return error ? refused(match, -error, why) : match;
-}
-
-static int locate(uintptr_t address, struct match *match)
-{
-	struct module *module = module_at(address);
-	const struct mapping *mapping;
-	int error = module ? functions_load(module) : 0;
-
-	if (error)
-		return error;
-	if (module) {
-		*match = match_inside(module, address);
-		return 0;
-	}
-	mapping = maps_find(operation_maps(), address);
-	if (operation_maps_error())
-		return operation_maps_fail();
-	if (mapping && (mapping->protection & (PROT_READ | PROT_EXEC)) == (PROT_READ | PROT_EXEC))
-		*match = match_unknown(NULL, address, mapping->end);
-	else
-		*match = refused((struct match){.address = address}, EFAULT,
-				 mapping ? "it is data, not code" : "nothing is mapped there");
-	return 0;
-}
-
-int resolve_address(uintptr_t address, struct vec *matches)
-{
-	struct match match;
-	int error = locate(address, &match);
-
-	return error ? error : add(matches, match);
-}
 
 static int add_with_offset(const struct search *search, struct match match)
 {
@@ -121,15 +15,16 @@ static int add_with_offset(const struct search *search, struct match match)
 	struct match inside;
 
 	if (!offset || match.refusal)
-		return add(search->matches, match);
+		return match_add(search->matches, match);
 	if (!match.function || offset >= function_end(match.module, match.function) - start)
-		return add(search->matches, refused(match, EINVAL, "the offset lies past the function's end"));
+		return match_add(search->matches,
+				 match_refused(match, EINVAL, "the offset lies past the function's end"));
 	inside = match_inside(match.module, start + offset);
 	if (inside.function == match.function) {
 		inside.named_by = match.named_by;
 		inside.symbol = match.symbol;
 	}
-	return add(search->matches, inside);
+	return match_add(search->matches, inside);
 }
 
 static int add_symbol(const struct search *search, struct module *module, struct symbol symbol)
@@ -141,12 +36,12 @@ static int add_symbol(const struct search *search, struct module *module, struct
 
 	if (ELF64_ST_TYPE(symbol.elf->st_info) == STT_TLS || !module_segment(module, address, PF_X) ||
 	    ELF64_ST_TYPE(symbol.elf->st_info) == STT_OBJECT)
-		match = refused(match, EFAULT, "it is data, not code");
+		match = match_refused(match, EFAULT, "it is data, not code");
 	else if (is_ifunc && module->is_offline)
-		match = refused(match, ENOTSUP,
-				"it is an IFUNC, whose implementation is chosen when the file is loaded");
+		match = match_refused(match, ENOTSUP,
+				      "it is an IFUNC, whose implementation is chosen when the file is loaded");
 	else
-		error = locate(is_ifunc ? arch_call_ifunc(address) : address, &match);
+		error = match_address(is_ifunc ? arch_call_ifunc(address) : address, &match);
 	/* glibc has an IFUNC that chooses nothing, only to have its resolver run early. */
 	if (is_ifunc && !match.address)
 		return error;
@@ -312,7 +207,7 @@ static int add_markers(const struct search *search, struct module *module)
 		match = match_inside(module, match.address);
 		match.note = at;
 		why = marker_prepare(module, &note, &marker);
-		error = add(search->matches, why ? refused(match, ENOTSUP, why) : match);
+		error = match_add(search->matches, why ? match_refused(match, ENOTSUP, why) : match);
 	}
 	return error;
 }
@@ -363,34 +258,6 @@ static int add_address(const struct search *search, struct module *module)
 	return error ? error : add_with_offset(search, match_inside(module, address));
 }
 
-static int by_address(const void *a, const void *b)
-{
-	return COMPARE(((const struct match *)a)->address, ((const struct match *)b)->address);
-}
-
-static bool has_plainer_name(const struct match *a, const struct match *b)
-{
-	if (!a->symbol || !b->symbol || a->named_by != b->named_by)
-		return !b->symbol;
-	return symbol_is_plainer(a->named_by, symbol_get(a->named_by, a->symbol), symbol_get(a->named_by, b->symbol));
-}
-
-bool matches_sort(struct vec *matches)
-{
-	struct match *last = NULL;
-
-	if (!vec_sort(matches, sizeof *last, by_address))
-		return false;
-	VEC_EACH(matches, struct match, match) {
-		if (!last || last->address != match->address)
-			*(last = last ? last + 1 : match) = *match;
-		else if (has_plainer_name(match, last))
-			*last = *match;
-	}
-	matches->size = last ? (char *)(last + 1) - (char *)matches->data : 0;
-	return true;
-}
-
 int resolve_target(const struct target *target, uint64_t since, struct vec *matches, bool *bound)
 {
 	struct search search = {target, since, matches};
@@ -413,33 +280,10 @@ int resolve_target(const struct target *target, uint64_t since, struct vec *matc
 	return error || matches_sort(matches) ? error : out_of_memory();
 }
 
-void match_note(const struct match *match, struct marker_note *note)
+int resolve_address(uintptr_t address, struct vec *matches)
 {
-	struct bytes all = match->module->file.markers;
+	struct match match;
+	int error = match_address(address, &match);
 
-	marker_next(&(struct bytes){match->note, all.data + all.size - match->note}, note);
-}
-
-const char *match_name(const struct match *match, bool *lasting)
-{
-	static char text[NAME_MAX_SIZE + 32];
-	const char *raw = match->symbol ? symbol_get(match->named_by, match->symbol).name : "", *plain = demangle(raw);
-	uintptr_t address = match->address - match->inset;
-	uintptr_t offset = match->function ? address - function_start(match->module, match->function) : 0;
-	struct marker_note note;
-
-	*lasting = *raw && plain == raw && !offset && !match->note;
-	if (*lasting)
-		return raw;
-	if (match->note) {
-		match_note(match, &note);
-		snprintf(text, sizeof text, "usdt:%s:%s", note.provider, note.name);
-	} else if (!*raw) {
-		snprintf(text, sizeof text, "0x%" PRIxPTR, address - (match->module ? match->module->bias : 0));
-	} else if (offset) {
-		snprintf(text, sizeof text, "%.*s+0x%" PRIxPTR, NAME_MAX_SIZE, plain, offset);
-	} else {
-		return plain;
-	}
-	return text;
+	return error ? error : match_add(matches, match);
 }

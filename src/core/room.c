@@ -2,9 +2,9 @@
 
 #include <sys/mman.h>
 
+#include "core/landing.h"
 #include "core/operation.h"
 #include "core/references.h"
-#include "core/space.h"
 #include "core/text.h"
 
 /* Scanning more text than this takes longer than a small batch should. */
@@ -86,7 +86,7 @@ static uintptr_t find_padding(const struct plan_room *plan, uintptr_t low, uintp
 		if (!first || first > last || !function_dead_after(module, function))
 			continue;
 		for (uintptr_t at = last; at >= first; at--)
-			if (space_unclaimed(at, ARCH_HOP_SIZE, CLAIM_HOP | CLAIM_HELD) == ARCH_HOP_SIZE &&
+			if (unclaimed_bytes(at, ARCH_HOP_SIZE, CLAIM_HOP | CLAIM_HELD) == ARCH_HOP_SIZE &&
 			    memcmp((void *)at, module_text(module, at, ARCH_HOP_SIZE).bytes, ARCH_HOP_SIZE) == 0)
 				return at;
 	}
@@ -97,7 +97,7 @@ static uintptr_t find_landing(const struct plan_room *plan, uintptr_t low, uintp
 {
 	uintptr_t own = own_hop(room_of(plan), low, high, offset, false);
 
-	return own ? own : space_find_landing(low, high, room_of(plan)->pressed);
+	return own ? own : landing_find(low, high, room_of(plan)->pressed);
 }
 
 static size_t readable_at(const struct module *module, uintptr_t address)
@@ -123,7 +123,7 @@ static size_t stable_bytes(const struct room *room, const uint8_t *pristine)
 	       (!pristine || plan->original[size] == pristine[size] || size + ARCH_HOP_SIZE > plan->readable ||
 		!arch_is_breakpoint(plan->original + size)))
 		size++;
-	return space_unclaimed(plan->address, size, CLAIM_HOP);
+	return unclaimed_bytes(plan->address, size, CLAIM_HOP);
 }
 
 static void describe_functions(struct room *room)
@@ -197,12 +197,12 @@ bool room_claim(const struct room *room, const struct plan *plan)
 	     branch++) {
 		if (!branch->span || !branch->hop || room_hop(room->site, branch))
 			continue;
-		if (!(is_in_text(branch->hop) || space_map_landing(branch->hop)) ||
-		    !space_claim(branch->hop, ARCH_HOP_SIZE, CLAIM_HOP) ||
+		if (!(is_in_text(branch->hop) || landing_map(branch->hop)) ||
+		    !claim_bytes(branch->hop, ARCH_HOP_SIZE, CLAIM_HOP) ||
 		    !site_add_detour(room->site,
 				     (struct detour){.code = branch->hop, .key = branch->offset, .is_hop = true}))
 			return false;
 	}
 	return !inside || plan->depends <= inside ||
-	       space_claim(room->plan.address + inside, plan->depends - inside, CLAIM_HELD);
+	       claim_bytes(room->plan.address + inside, plan->depends - inside, CLAIM_HELD);
 }

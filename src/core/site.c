@@ -1,7 +1,7 @@
 #include "core/site.h"
 
-#include "core/calls.h"
 #include "core/error.h"
+#include "core/memory.h"
 
 #define ARENA_BYTES (1 << 20)
 

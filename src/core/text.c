@@ -14,7 +14,7 @@
 #include "core/error.h"
 #include "core/module.h"
 #include "core/operation.h"
-#include "core/thread.h"
+#include "core/wait.h"
 
 struct edit {
 	uintptr_t address;

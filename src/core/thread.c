@@ -1,23 +1,11 @@
-/*
- * A hit stores its mark and then loads the site's hooks, with only a compiler barrier between. A detach unlinks its
- * hooks, calls membarrier(), and then loads the marks. The membarrier puts a full barrier into every thread: if that
- * falls after a hit's store, the detach sees the mark; if before, the hit sees the unlink. A second membarrier, after
- * the marks have cleared, orders all that the handlers did before what the detaching thread does next.
- */
 #include "core/thread.h"
 
 #include <errno.h>
-#include <linux/membarrier.h>
 #include <pthread.h>
-#include <sys/mman.h>
-#include <time.h>
 
 #include "core/calls.h"
-#include "core/site.h"
 
 #define REUSE_TRIES 8
-#define SPINS 1000
-#define NAPS_PER_RETAG 64
 #define ABANDONED_BELOW 256 /* more than the routines' frames differ by, and less than any of them with its callee */
 #define ABANDONED_ABOVE 16384
 #define MAIN_STACK_SURE (8 << 20)
@@ -28,11 +16,12 @@ static struct hot_thread blocked = {.mark = 1};
 
 THREAD_LOCAL struct hot_thread *hot_thread = &blocked;
 THREAD_LOCAL struct thread_state this_thread;
+struct thread *threads;
 uint64_t unattributed_misses;
 pid_t process_id;
 ptrdiff_t errno_offset;
 
-static struct thread *threads, *reuse_cursor;
+static struct thread *reuse_cursor;
 static pthread_key_t exit_key = KEYS_WITHOUT_MALLOC;
 
 static void point_at_block(void)
@@ -54,7 +43,7 @@ void probe_unmute(void)
 	point_at_block();
 }
 
-static bool is_dead(pid_t tid)
+bool thread_is_dead(pid_t tid)
 {
 	return tid == TID_FREE || (tid > 0 && arch_syscall(SYS_tgkill, process_id, tid, 0, 0, 0, 0) == -ESRCH);
 }
@@ -67,7 +56,7 @@ static struct thread *reuse_block(pid_t tid)
 	for (int tries = 0; tries < REUSE_TRIES && (thread || (thread = LOAD(threads))); tries++) {
 		pid_t owner = LOAD(thread->tid);
 
-		if (is_dead(owner) && SWAP_IF(thread->tid, &owner, tid)) {
+		if (thread_is_dead(owner) && SWAP_IF(thread->tid, &owner, tid)) {
 			STORE(reuse_cursor, thread);
 			return thread;
 		}
@@ -100,8 +89,8 @@ struct thread *thread_join(void)
 	this_thread.joining = true;
 	COMPILER_BARRIER();
 	/* A child of vfork() runs on its parent thread's TLS, and must not leave its own id there. */
-	if (plain_syscall(SYS_getpid) == process_id)
-		tid = (pid_t)plain_syscall(SYS_gettid);
+	if (current_pid() == process_id)
+		tid = current_tid();
 	thread = this_thread.self;
 	if (!thread && ((tid > 0 && (thread = reuse_block(tid))) || (thread = new_block(tid)))) {
 		thread->peeking &= ~1U;
@@ -182,89 +171,6 @@ void thread_end_peek(struct thread *thread, bool outermost)
 	__atomic_store_n(&thread->peeking, thread->peeking + outermost, __ATOMIC_RELAXED);
 }
 
-static long membarrier(int command)
-{
-	return arch_syscall(SYS_membarrier, command, 0, 0, 0, 0, 0);
-}
-
-/* Without membarrier: taking write access from a page that we just wrote interrupts every core that runs the process.
- */
-static void sync_by_shootdown(void)
-{
-	volatile char *page = map_sparse(1);
-
-	if (!page)
-		return;
-	*page = 1;
-	arch_syscall(SYS_mprotect, (long)page, 1, PROT_NONE, 0, 0, 0);
-	arch_syscall(SYS_munmap, (long)page, 1, 0, 0, 0, 0);
-}
-
-static bool try_membarrier(int command, int registration)
-{
-	long result = membarrier(command);
-
-	return !result || (result == -EPERM && !membarrier(registration) && !membarrier(command));
-}
-
-void threads_sync(void)
-{
-	__atomic_thread_fence(__ATOMIC_SEQ_CST);
-	if (!try_membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED_SYNC_CORE,
-			    MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED_SYNC_CORE) &&
-	    !try_membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED))
-		sync_by_shootdown();
-}
-
-static int64_t now_ns(void)
-{
-	struct timespec now;
-
-	now.tv_sec = now.tv_nsec = 0;
-	arch_syscall(SYS_clock_gettime, CLOCK_MONOTONIC, (long)&now, 0, 0, 0, 0);
-	return now.tv_sec * 1000000000 + now.tv_nsec;
-}
-
-/*
- * Any change of the mark means that the hit is over. A thread that is nearly always in some other probe's handler would
- * show the same mark at every look, so its site gets a new tag for the hits that follow.
- */
-static bool wait_for(struct thread *thread, const struct site_set *sites, int64_t deadline)
-{
-	uint64_t mark = LOAD(thread->hot.mark);
-	uint32_t peeking = LOAD(thread->peeking);
-	bool marked = mark && sites->bits[mark % TAG_SITES / 64] >> mark % 64 & 1;
-	struct timespec nap;
-
-	nap.tv_sec = 0;
-	for (long spins = 0;
-	     (marked && LOAD(thread->hot.mark) == mark) || (peeking & 1 && LOAD(thread->peeking) == peeking); spins++) {
-		if (spins < SPINS)
-			continue;
-		if (is_dead(LOAD(thread->tid)))
-			break;
-		if (now_ns() >= deadline)
-			return false;
-		if (marked && (spins - SPINS) % NAPS_PER_RETAG == 1)
-			sites_retag((uint16_t)mark);
-		nap.tv_nsec = MIN(spins - SPINS + 1, 100) * 20000;
-		arch_syscall(SYS_nanosleep, (long)&nap, 0, 0, 0, 0, 0);
-	}
-	return true;
-}
-
-bool threads_wait(const struct site_set *sites, unsigned seconds)
-{
-	int64_t deadline = now_ns() + seconds * INT64_C(1000000000);
-
-	threads_sync();
-	for (struct thread *thread = LOAD(threads); thread; thread = thread->next)
-		if (!wait_for(thread, sites, deadline))
-			return false;
-	threads_sync();
-	return true;
-}
-
 uint64_t threads_count(uint32_t site_id)
 {
 	uint64_t count = 0;
@@ -282,7 +188,7 @@ void threads_drop_counters(unsigned set)
 
 void threads_start(void)
 {
-	process_id = (pid_t)plain_syscall(SYS_getpid);
+	process_id = current_pid();
 	errno_offset = (ptrdiff_t)((uintptr_t)&errno - (uintptr_t)&this_thread);
 	pthread_key_create(&exit_key, on_exit_thread);
 }
@@ -305,11 +211,11 @@ void threads_after_fork(void)
 /* Also called by each operation, since a bare clone() or _Fork() runs no handlers. */
 void threads_check_fork(void)
 {
-	pid_t pid = (pid_t)plain_syscall(SYS_getpid);
+	pid_t pid = current_pid();
 
 	if (pid == process_id)
 		return;
 	for (struct thread *thread = threads; thread; thread = thread->next)
-		thread->tid = thread == this_thread.self ? (pid_t)plain_syscall(SYS_gettid) : TID_FREE;
+		thread->tid = thread == this_thread.self ? current_tid() : TID_FREE;
 	STORE(process_id, pid);
 }

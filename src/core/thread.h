@@ -1,9 +1,8 @@
-/* Each thread's state, and the protocol by which a detach waits for handlers. */
+/* Each thread's state. */
 #pragma once
 
-#include <sys/syscall.h>
-
 #include "arch/arch.h"
+#include "base/ids.h"
 #include "base/util.h"
 
 #define SITES_MAX (1 << 20)
@@ -11,8 +10,6 @@
 /* The low bits of hot_site.tag stand for the site. The high ones change whenever its hooks do. */
 #define TAG_SITE_BITS 12
 #define TAG_SITES (1 << TAG_SITE_BITS)
-
-#define DETACH_TIMEOUT_SECONDS 5
 
 /* pthread_setspecific() allocates for keys from this one on. */
 #define KEYS_WITHOUT_MALLOC 32
@@ -29,6 +26,10 @@ struct thread {
 };
 
 enum { TID_FREE = 0, TID_UNKNOWN = -1 };
+
+extern struct thread *threads;
+
+bool thread_is_dead(pid_t tid);
 
 extern THREAD_LOCAL struct thread_state {
 	struct thread *self;
@@ -66,21 +67,6 @@ void thread_end_peek(struct thread *thread, bool outermost);
 
 /* For operations. */
 
-struct site_set {
-	uint64_t bits[TAG_SITES / 64];
-};
-
-static inline void site_set_add(struct site_set *set, unsigned tag)
-{
-	set->bits[tag % TAG_SITES / 64] |= UINT64_C(1) << tag % 64;
-}
-
-/* Waits until no thread can still see hooks that were unlinked from these sites. Needs no lock. */
-bool threads_wait(const struct site_set *sites, unsigned seconds);
-
-/* Every thread passes a full barrier, and discards the instructions that it has fetched. */
-void threads_sync(void);
-
 uint64_t threads_count(uint32_t site_id);
 void threads_drop_counters(unsigned set);
 
@@ -100,9 +86,4 @@ void threads_check_fork(void);
 static inline void set_signal_mask(int how, const uint64_t *mask, uint64_t *before)
 {
 	arch_syscall(SYS_rt_sigprocmask, how, (long)mask, (long)before, sizeof *mask, 0, 0);
-}
-
-static inline long plain_syscall(long number)
-{
-	return arch_syscall(number, 0, 0, 0, 0, 0, 0);
 }

@@ -217,7 +217,7 @@ static void on_trap(int signal, siginfo_t *info, void *context)
 		signals_forward(info, context);
 }
 
-/* NOLINTNEXTLINE(misc-no-recursion): see patch_groups() */
+/* NOLINTNEXTLINE(misc-no-recursion): see groups_patch() */
 void traps_start(void)
 {
 	started = signals_take(on_trap) == 0;

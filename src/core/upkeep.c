@@ -98,8 +98,7 @@ static int run_with_upkeep(void *context)
 	int error = modules_refresh(&watcher);
 
 	follow_handlers();
-	/* A new module that could not be probed is tried again at the next operation. Its hits until then are unseen.
-	 */
+	/* A new module that could not be probed is tried again at the next operation, and unseen until then. */
 	for (struct probe *probe = pending_probes ? probes : NULL; probe; probe = probe->next)
 		if ((probe_extend(probe) || error) && !work->run && probe->opts.flags & PROBE_PENDING)
 			probe_miss(probe);

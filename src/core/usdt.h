@@ -29,3 +29,6 @@ uintptr_t marker_address(const struct module *module, const struct marker_note *
 
 /* Returns NULL, or why the marker cannot be used. */
 const char *marker_prepare(struct module *module, const struct marker_note *note, struct marker *marker);
+
+/* In marker_hit.c. Runs the hit's handler, with the marker's arguments in place of the function's. */
+probe_handler run_at_marker;

@@ -1,7 +1,4 @@
-/* The general collector: it takes a call's values, runs the filter, and does what the mode asks with those that pass.
- */
-#include <sys/syscall.h>
-
+/* The general collector: it takes a call's values, runs the filter, and hands the calls that pass to their mode. */
 #include "preload/capture.h"
 #include "preload/lanes.h"
 
@@ -38,7 +35,7 @@ static bool begin(struct hit *hit, struct probe_hit *probe_hit, const struct poi
 	*hit->event =
 		(struct trace_event){.size = sizeof *hit->event, .function = point->function, .spec = point->spec};
 	if (hit->mode == TRACE || hit->spec->filter) {
-		hit->event->tid = own_id(SYS_gettid);
+		hit->event->tid = current_tid();
 		capture(probe_hit, hit->spec, late, &hit->call->captured, hit->event);
 	}
 	return true;
@@ -73,7 +70,7 @@ static bool put_trace(const struct hit *hit, enum trace_kind kind, uint64_t tick
 	event->ticks = ticks;
 	event->call = hit->call->number;
 	/* A child of vfork() writes to its parent's lane. */
-	event->pid = event->tid == (uint32_t)lane->owner ? hit->writer->pid : own_id(SYS_getpid);
+	event->pid = event->tid == (uint32_t)lane->owner ? hit->writer->pid : (uint32_t)current_pid();
 	event->error_number = probe_errno(hit->hit);
 	memcpy(hit->writer->body + start, event, first);
 	memcpy(hit->writer->body, (char *)event + first, event->size - first);

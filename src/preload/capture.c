@@ -28,9 +28,9 @@ static bool is_readable(uintptr_t address)
 static bool read_in_page(void *to, uintptr_t address, size_t size)
 {
 	struct iovec local = {to, size}, remote = {(void *)address, size};
-	long got = memory_call_is_safe ? arch_syscall(SYS_process_vm_readv, own_id(SYS_gettid), (long)&local, 1,
-						      (long)&remote, 1, 0)
-				       : -ENOSYS;
+	long got = memory_call_is_safe
+			   ? arch_syscall(SYS_process_vm_readv, current_tid(), (long)&local, 1, (long)&remote, 1, 0)
+			   : -ENOSYS;
 
 	if (got >= 0 || got == -EFAULT)
 		return got == (long)size;

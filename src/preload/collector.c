@@ -168,7 +168,7 @@ bool collector_start(struct collector *collector, bool first, struct complaint *
 		collector->points = NULL;
 		return complain(complaint, "out of memory");
 	}
-	own_pid = own_id(SYS_getpid);
+	own_pid = current_pid();
 	collector->generation = ADD(generations, 1) + 1;
 	stacks_start();
 	capture_start();

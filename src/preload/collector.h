@@ -45,8 +45,7 @@ bool collector_stop(struct collector *collector);
 /* Tells `probe` how the first process's start went. */
 void collector_announce(struct collector *collector, enum session_state state, const struct complaint *complaint);
 
-/* The handlers. In fast.c are the light ones; the general ones in calls.c serve every mode, with or without a filter.
- */
+/* The light handlers are in fast.c. The general ones in calls.c serve every mode, with or without a filter. */
 uint64_t *count_array(void *collector);
 probe_handler latency_entry, latency_return, record_entry, record_return;
 probe_handler call_entry, call_return;

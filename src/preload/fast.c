@@ -1,6 +1,4 @@
 /* The collectors that take the light detour: integer code with direct calls only. */
-#include <sys/syscall.h>
-
 #include "preload/lanes.h"
 
 uint64_t *count_array(void *collector)
@@ -73,7 +71,7 @@ static __attribute__((noinline)) bool prepare_ring(struct writer *writer, const 
 	if (!ring_make_room(writer, collector, (size_t)2 * RECORD_EVENT_MAX))
 		return false;
 	if (!writer->announced) {
-		put_event(writer, RECORD_THREAD, writer->pid, own_id(SYS_gettid));
+		put_event(writer, RECORD_THREAD, writer->pid, current_tid());
 		writer->announced = true;
 		writer->ticks = collector->session.start_ticks;
 		writer->sp = 0;

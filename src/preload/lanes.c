@@ -44,11 +44,11 @@ static struct lane *find_lane(const struct session *session, uint64_t me)
 struct writer *writer_claim(struct collector *collector)
 {
 	struct writer *writer = &writers[collector - collectors];
-	uint32_t pid = own_id(SYS_getpid);
+	uint32_t pid = current_pid();
 
 	if (writer->claimed_in != collector->generation || writer->pid != pid) {
 		/* A child of vfork() borrows its parent thread's TLS, so what it claims is not kept. */
-		writer->lane = find_lane(&collector->session, (uint64_t)pid << 32 | own_id(SYS_gettid));
+		writer->lane = find_lane(&collector->session, (uint64_t)pid << 32 | current_tid());
 		writer->claimed_in = writer->lane ? collector->generation : 0;
 		if (!writer->lane) {
 			count_dropped(collector);
@@ -75,7 +75,7 @@ void writers_before_fork(void)
 
 void writers_after_fork(void)
 {
-	own_pid = own_id(SYS_getpid);
+	own_pid = current_pid();
 	COMPILER_BARRIER();
 	forking = false;
 }

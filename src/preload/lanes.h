@@ -1,8 +1,8 @@
 /* A thread's own part of a session. All of this is fit for a light handler, and no two threads share a cache line. */
 #pragma once
 
+#include "base/ids.h"
 #include "preload/collector.h"
-#include "sys.h"
 
 struct writer {
 	uint32_t generation; /* the rest holds if this is the collector's */
@@ -44,11 +44,6 @@ void record_add(struct writer *writer, const struct point *point, enum record_ki
 static inline void count_dropped(const struct collector *collector)
 {
 	ADD(collector->session.shared->dropped, 1);
-}
-
-static inline uint32_t own_id(long number)
-{
-	return arch_syscall(number, 0, 0, 0, 0, 0, 0);
 }
 
 /* Sleeps for the whole time, whatever signals come. */

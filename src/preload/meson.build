@@ -2,7 +2,7 @@
 light_collectors = static_library(
   'light',
   files('fast.c', 'lanes.c'),
-  get_variable('arch_light_sources', []),
+  arch_light_sources,
   c_args: integer_only_args + ['-fno-jump-tables'],
   override_options: ['b_sanitize=none', 'b_lto=false', 'b_coverage=false'],
   kwargs: internal,

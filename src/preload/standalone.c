@@ -11,6 +11,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "preload/lanes.h"
 #include "report/reporter.h"
 
@@ -31,27 +32,21 @@ static bool locked, created;
  */
 static struct kept {
 	int fd;
-	dev_t device;
-	ino_t inode;
+	struct file_id id;
 } kept_error = {-1}, kept_output = {-1};
 
 static void keep(struct kept *kept, int fd)
 {
 	struct rlimit limit = {1024, 1024};
-	struct stat status = {0};
 
 	getrlimit(RLIMIT_NOFILE, &limit);
 	kept->fd = fcntl(fd, F_DUPFD_CLOEXEC, (int)MIN(limit.rlim_cur, 1024) * 15 / 16);
-	fstat(fd, &status);
-	kept->device = status.st_dev;
-	kept->inode = status.st_ino;
+	kept->id = descriptor_id(fd);
 }
 
 static bool still_is(const struct kept *kept, int fd)
 {
-	struct stat status;
-
-	return fstat(fd, &status) == 0 && status.st_dev == kept->device && status.st_ino == kept->inode;
+	return same_file(descriptor_id(fd), kept->id);
 }
 
 static int error_descriptor(void)

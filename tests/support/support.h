@@ -16,20 +16,12 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "subjects.h"
+
 #ifdef __cplusplus
 extern "C" {
 #endif
 #include <cmocka.h>
-
-/* A function to probe: never inlined, cloned or looked into by its callers. */
-#ifdef __clang__
-#define TARGET __attribute__((noinline, used, weak))
-#else
-#define TARGET __attribute__((noipa, used))
-#endif
-
-/* Keeps a value, and with it the call that made it, from being optimised away or made a tail call. */
-#define KEEP(value) __asm__ volatile("" : "+r"(value) : : "memory")
 
 /* A function in assembly, packed against its neighbour. */
 #define ASM_FUNCTION(name, code) \

@@ -1,34 +1,28 @@
 /* Lays out a site's detour, and the return stub. */
 #include <sys/auxv.h>
 
-#include "relocate.h"
+#include "arch/common/detour.h"
+#include "arch/common/relocate.h"
 
 #define LOAD_OFFSET_MAX 32760
 
-/* In hit.S. */
-void enter_general(void), inside_general(void), leave_general(void);
+/* In fast.S. */
 void enter_bare(void), enter_bare_return(void), leave_bare(void);
 void enter_lean(void), enter_lean_return(void), leave_lean(void);
 void enter_light(void), enter_light_return(void), leave_light(void);
 
-struct hit_routines arch_routines(int path, uint8_t entry)
+struct hit_routines fast_routines(int path)
 {
-	switch (path) {
-	case PATH_BARE:
-		return (struct hit_routines){enter_bare, leave_general};
-	case PATH_LEAN:
-		return (struct hit_routines){enter_lean, leave_general};
-	case PATH_LIGHT:
-		return (struct hit_routines){enter_light, leave_general};
-	case PATH_BARE_RETURN:
-		return (struct hit_routines){enter_bare_return, leave_bare};
-	case PATH_LEAN_RETURN:
-		return (struct hit_routines){enter_lean_return, leave_lean};
-	case PATH_LIGHT_RETURN:
-		return (struct hit_routines){enter_light_return, leave_light};
-	default:
-		return (struct hit_routines){entry ? enter_general : inside_general, leave_general};
-	}
+	static const struct hit_routines routines[PATHS] = {
+		[PATH_BARE] = {enter_bare},
+		[PATH_LEAN] = {enter_lean},
+		[PATH_LIGHT] = {enter_light},
+		[PATH_BARE_RETURN] = {enter_bare_return, leave_bare},
+		[PATH_LEAN_RETURN] = {enter_lean_return, leave_lean},
+		[PATH_LIGHT_RETURN] = {enter_light_return, leave_light},
+	};
+
+	return routines[path];
 }
 
 /* Undoes and does again the instruction before the site, if that signed x30. */
@@ -44,13 +38,16 @@ static void emit_sign(struct code *code, uint8_t entry)
 		emit_word(code, HINT(entry & ENTRY_SIGNED_A ? HINT_PACIASP : HINT_PACIBSP));
 }
 
-static void emit_enter(struct code *code, const struct detour_request *request, struct detour_layout *layout)
+void emit_prologue(struct code *code, const struct detour_request *request)
 {
-	size_t site;
-
 	emit_authenticate(code, request->entry);
 	emit_push(code, F_SIZE);
-	site = emit_load_literal(code, X1);
+}
+
+void emit_enter(struct code *code, const struct detour_request *request, struct detour_layout *layout)
+{
+	size_t site = emit_load_literal(code, X1);
+
 	emit_load(code, X0, X1, SITE_ENTER);
 	emit_br(code, X0);
 	emit_label(code, site);
@@ -61,7 +58,7 @@ static void emit_enter(struct code *code, const struct detour_request *request, 
 }
 
 /* A replacement is reached like a function behind a PLT entry. Detours are not guarded, so `original` needs no pad. */
-static void emit_body(struct code *code, const struct detour_request *request, struct detour_layout *layout)
+void emit_body(struct code *code, const struct detour_request *request, struct detour_layout *layout)
 {
 	layout->body = code->size;
 	if (request->replacement) {
@@ -75,7 +72,7 @@ static void emit_body(struct code *code, const struct detour_request *request, s
 		layout->original = code->size;
 		emit_sign(code, request->entry);
 	}
-	relocate(code, request);
+	relocate(code, request, layout);
 }
 
 /* Leaves hot_thread in x0, and may use x1. */
@@ -91,7 +88,7 @@ static void emit_thread(struct code *code)
 }
 
 /* The addition is atomic only so that a signal cannot split it; then the thread needs no mark. */
-static void emit_counting(struct code *code, const struct detour_request *request, struct detour_layout *layout)
+void emit_counting(struct code *code, const struct detour_request *request, struct detour_layout *layout)
 {
 	bool has_lse = cpu.hwcap & HWCAP_ATOMICS;
 	int depth = has_lse ? 16 : 32;
@@ -118,25 +115,9 @@ static void emit_counting(struct code *code, const struct detour_request *reques
 	emit_label(code, marked);
 	emit_label(code, no_array);
 	emit_pop(code, depth);
+	emit_prologue(code, request);
 	emit_enter(code, request, layout);
 	emit_b(code, code->address + layout->body);
-}
-
-const char *arch_build_detour(const struct detour_request *request, uintptr_t at, uint8_t bytes[DETOUR_MAX],
-			      struct detour_layout *layout)
-{
-	struct code out = {.bytes = bytes, .capacity = DETOUR_MAX, .address = at};
-
-	*layout = (struct detour_layout){0};
-	if (request->counts) {
-		emit_counting(&out, request, layout);
-	} else {
-		if (request->site)
-			emit_enter(&out, request, layout);
-		emit_body(&out, request, layout);
-	}
-	layout->size = out.size;
-	return out.error;
 }
 
 /* It is entered with `resume` in x0. The FDE in returns.S needs x30 to change before the stack pointer does. */
@@ -157,9 +138,4 @@ void arch_write_stub(uint8_t stub[ARCH_STUB_SIZE], size_t offset)
 void arch_encode_hop(uint8_t hop[ARCH_HOP_SIZE], uintptr_t address, uintptr_t detour)
 {
 	emit_b(&(struct code){.bytes = hop, .capacity = ARCH_HOP_SIZE, .address = address}, detour);
-}
-
-void arch_aim(struct plan *plan, uintptr_t address, uintptr_t detour)
-{
-	arch_encode_hop(plan->bytes, address, detour);
 }

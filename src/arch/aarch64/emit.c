@@ -1,21 +1,8 @@
 #include "emit.h"
 
-#include "base/util.h"
-
-void code_fail(struct code *code, const char *why)
-{
-	if (!code->error)
-		code->error = why;
-}
-
-static bool fits(int64_t value, unsigned bits)
-{
-	return sign_extend(value, bits) == value;
-}
-
 bool code_reaches(const struct code *code, uintptr_t target)
 {
-	return fits((int64_t)(target - code_here(code)), 28);
+	return fits_signed((int64_t)(target - code_here(code)), 28);
 }
 
 /* Instructions are little-endian whatever the data is. */
@@ -25,30 +12,17 @@ static void merge(uint8_t *bytes, uint32_t word)
 		bytes[i] |= word >> 8 * i;
 }
 
-static uint8_t *reserve(struct code *code, size_t size)
-{
-	if (code->size + size > code->capacity) {
-		code_fail(code, "its detour is too long");
-		return NULL;
-	}
-	code->size += size;
-	return memset(code->bytes + code->size - size, 0, size);
-}
-
 void emit_word(struct code *code, uint32_t word)
 {
-	uint8_t *bytes = reserve(code, INSN_SIZE);
+	uint8_t bytes[INSN_SIZE] = {0};
 
-	if (bytes)
-		merge(bytes, word);
+	merge(bytes, word);
+	emit_bytes(code, bytes, sizeof bytes);
 }
 
 void emit_quad(struct code *code, uint64_t value)
 {
-	uint8_t *bytes = reserve(code, sizeof value);
-
-	if (bytes)
-		memcpy(bytes, &value, sizeof value);
+	emit_bytes(code, &value, sizeof value);
 }
 
 /* All of these count words from bit 5, and the narrowest field spans a whole detour. */
@@ -145,7 +119,7 @@ void emit_adrp(struct code *code, enum gpr reg, uintptr_t target)
 
 void emit_address(struct code *code, enum gpr reg, uintptr_t target)
 {
-	if (!fits(pages_to(code, target), 21)) {
+	if (!fits_signed(pages_to(code, target), 21)) {
 		emit_constant(code, reg, target);
 		return;
 	}

@@ -1,21 +1,9 @@
 /* Writes A64 instructions. All opcodes that we make are here, and none of them changes NZCV. */
 #pragma once
 
+#include "arch/common/code.h"
 #include "decode.h"
 
-struct code {
-	uint8_t *bytes;
-	size_t size, capacity;
-	uintptr_t address; /* where the first byte will run */
-	const char *error; /* the first thing that went wrong */
-};
-
-static inline uintptr_t code_here(const struct code *code)
-{
-	return code->address + code->size;
-}
-
-void code_fail(struct code *code, const char *why);
 bool code_reaches(const struct code *code, uintptr_t target); /* with a `b` */
 
 void emit_word(struct code *code, uint32_t word);

@@ -1,9 +1,7 @@
-/* Proves that a handler needs less than the full detour, by walking all that it can run. Any doubt means no. */
-#include "base/map.h"
-#include "base/util.h"
+/* Says which path each instruction of a handler needs, and where it may lead. Any doubt means the full one. */
+#include "arch/common/walk.h"
 #include "decode.h"
 
-#define WALK_MAX 8192 /* instructions */
 #define DEPTH_MAX 65536
 #define NOWHERE INT32_MIN
 
@@ -11,9 +9,6 @@
 #define BARE_REGISTERS (UINT32_C(0xfff80000) | 0x3c00f)
 #define LEAN_REGISTERS (BARE_REGISTERS | 0xff)
 #define LIGHT_REGISTERS (~BIT_OF(X18))
-
-/* The paths are ordered here from the cheapest, so that the walk can keep the worst that it saw. */
-enum need { NEED_BARE, NEED_LEAN, NEED_LIGHT, NEED_FULL };
 
 /* What is known at a point of one function. A `ret` is an indirect jump unless this proves it to be a return. */
 struct point {
@@ -24,25 +19,19 @@ struct point {
 	uint32_t hit_in_x0; /* whether x0 may still point at the hit */
 };
 
-struct walk {
-	code_reader *read;
-	struct map seen;
-	struct vec pending; /* of points */
-};
-
-static enum need instruction_need(const struct insn *insn, const struct point *point)
+static int instruction_need(const struct insn *insn, const struct point *point)
 {
 	/* The kernel discards SVE state at a system call, and ends streaming mode. */
 	if (insn_is_syscall(insn))
-		return scalable_features ? NEED_FULL : NEED_LEAN;
+		return scalable_features ? PATH_FULL : PATH_LEAN;
 	if (!insn->plain || insn->writes & ~LIGHT_REGISTERS || insn->flow == FLOW_JUMP_INDIRECT ||
 	    insn->flow == FLOW_CALL_INDIRECT || (insn->writes & BIT_OF(SP) && !insn->sp_change))
-		return NEED_FULL;
+		return PATH_FULL;
 	if (insn->flow == FLOW_RETURN && (insn_branch_register(insn) != X30 || !point->in_x30 || point->depth))
-		return NEED_FULL;
+		return PATH_FULL;
 	if (insn->writes & ~LEAN_REGISTERS)
-		return NEED_LIGHT;
-	return insn->writes & ~BARE_REGISTERS || (point->hit_in_x0 && insn->reads & BIT_OF(X0)) ? NEED_LEAN : NEED_BARE;
+		return PATH_LIGHT;
+	return insn->writes & ~BARE_REGISTERS || (point->hit_in_x0 && insn->reads & BIT_OF(X0)) ? PATH_LEAN : PATH_BARE;
 }
 
 static void step(struct point *point, const struct insn *insn)
@@ -84,48 +73,37 @@ static bool is_svc_keeping_vectors(const struct walk *walk, uintptr_t address)
 	return true;
 }
 
-static enum need walk_run(struct walk *walk, struct point point)
+static int walk_run(struct walk *walk, const void *start)
 {
-	enum need need = NEED_BARE;
+	struct point point = *(const struct point *)start;
+	int need = PATH_BARE;
 	struct insn insn;
 
 	if (point.in_x30 && !point.depth && is_svc_keeping_vectors(walk, point.address))
-		return NEED_LEAN;
+		return PATH_LEAN;
 	do {
-		uint64_t *seen = map_put(&walk->seen, hash_bytes(HASH_SEED, &point, sizeof point) | 1);
+		enum visit visit = walk_visit(walk, hash_bytes(HASH_SEED, &point, sizeof point) | 1);
 		uint8_t bytes[INSN_SIZE];
 		struct code_view code = {bytes, walk->read(point.address, bytes, sizeof bytes), point.address};
 		struct point target = point;
 
-		if (!seen || walk->seen.count > WALK_MAX || point.depth < 0 || point.depth > DEPTH_MAX ||
-		    !decode(code, 0, &insn))
-			return NEED_FULL;
-		if ((*seen)++)
+		if (visit == VISIT_TOO_MANY || point.depth < 0 || point.depth > DEPTH_MAX || !decode(code, 0, &insn))
+			return PATH_FULL;
+		if (visit == VISIT_AGAIN)
 			break;
 		need = MAX(need, instruction_need(&insn, &point));
 		target.address = insn.target;
 		if (insn.flow == FLOW_CALL)
 			target = (struct point){insn.target, 0, NOWHERE, true, point.hit_in_x0};
-		if ((insn.flow == FLOW_CALL || insn_jumps(&insn)) &&
-		    !vec_append(&walk->pending, &target, sizeof target))
-			return NEED_FULL;
+		if ((insn.flow == FLOW_CALL || insn_jumps(&insn)) && !walk_later(walk, &target))
+			return PATH_FULL;
 		step(&point, &insn);
-	} while (need != NEED_FULL && insn_falls_through(&insn));
+	} while (need != PATH_FULL && insn_falls_through(&insn));
 	return need;
 }
 
 int arch_classify_handler(probe_handler *handler, code_reader *read)
 {
-	static const int paths[] = {PATH_BARE, PATH_LEAN, PATH_LIGHT, PATH_GENERAL};
-	struct walk walk = {.read = read};
-	enum need need = walk_run(&walk, (struct point){(uintptr_t)handler, 0, NOWHERE, true, true});
-
-	for (size_t i = 0; need != NEED_FULL && i < VEC_COUNT(&walk.pending, struct point); i++) {
-		enum need more = walk_run(&walk, *VEC_AT(&walk.pending, struct point, i));
-
-		need = MAX(need, more);
-	}
-	map_free(&walk.seen);
-	vec_free(&walk.pending);
-	return paths[need];
+	return walk_handler(read, walk_run, &(struct point){(uintptr_t)handler, 0, NOWHERE, true, true},
+			    sizeof(struct point));
 }

@@ -1,25 +1,8 @@
-arch_sources = files(
-  'cpu.c',
-  'decode.c',
-  'detour.c',
-  'emit.c',
-  'handler.c',
-  'hit.S',
-  'jump.c',
-  'operand.c',
-  'plan.c',
-  'registers.c',
-  'relocate.c',
-  'returns.S',
-  'scalable.c',
-  'scan.c',
-  'vectors.S',
-)
+# Besides the files that every back end has.
+arch_sources = files('jump.c', 'scalable.c')
 
 # What arch_syscall() calls from a light handler.
 arch_light_sources = files('scalable.c', 'vectors.S')
-
-arch_remote_sources = files('remote.c')
 
 # Keeps vector and floating-point registers, and x18, out of code that runs before they are saved.
 arch_integer_only_args = ['-mgeneral-regs-only', '-ffixed-x18', '-DKEEP_VECTORS']

@@ -1,5 +1,5 @@
 /* One `b` replaces one instruction, so a plan needs no hop and no neighbour's bytes. */
-#include "relocate.h"
+#include "arch/common/relocate.h"
 
 enum plan_result arch_plan(struct plan_room *room, bool trap, struct plan *plan, const char **why)
 {

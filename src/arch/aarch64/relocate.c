@@ -1,4 +1,4 @@
-#include "relocate.h"
+#include "arch/common/relocate.h"
 
 /* In hit.S. They are entered like hot_site.enter, with more of the frame set. */
 void after_general(void), far_general(void);
@@ -166,12 +166,13 @@ static void relocate_straight(struct code *code, const struct insn *insn)
 	}
 }
 
-void relocate(struct code *code, const struct detour_request *request)
+void relocate(struct code *code, const struct detour_request *request, struct detour_layout *layout)
 {
 	struct move move = {code, request->after ? request->site : NULL};
 	const struct insn *insn = &move.insn;
 	size_t taken;
 
+	(void)layout;
 	if (!decode((struct code_view){request->original, request->span, request->address}, 0, &move.insn)) {
 		code_fail(code, "the instruction is cut short");
 		return;

@@ -8,35 +8,17 @@
  * An expression cannot read the pc here, so it finds the stub from x30, less any signature. While a signal has stopped
  * the stub's own instructions, x30 is no stub's return address, and the trace ends as it does in a detour.
  */
-#include "frame.h"
+#include "asm.h"
 
-#define DW_CFA_val_expression 0x16
-#define DW_OP_deref 0x06
-#define DW_OP_const4u 0x0c
-#define DW_OP_dup 0x12
-#define DW_OP_drop 0x13
-#define DW_OP_and 0x1a
-#define DW_OP_minus 0x1c
-#define DW_OP_plus 0x22
-#define DW_OP_shl 0x24
-#define DW_OP_shr 0x25
-#define DW_OP_bra 0x28
-#define DW_OP_eq 0x29
-#define DW_OP_ne 0x2e
-#define DW_OP_lit(n) (0x30 + (n))
-#define DW_OP_x30 0x8e, 0
-#define DW_OP_deref_size 0x94
+#define DW_OP_x30 DW_OP_breg(30), 0
 
-#define BYTES4(n) ((n) & 0xff), ((n) >> 8 & 0xff), ((n) >> 16 & 0xff), ((n) >> 24 & 0xff)
 #define MOV_X8_SIGRETURN 0xd2801168
 
 	.section .bss.return_pool,"aw",%nobits
-	.globl arch_return_pool
-	.hidden arch_return_pool
 	.type arch_return_pool,%object
 	.p2align 6
 	.skip ARCH_POOL_MARGIN
-arch_return_pool:
+LABEL arch_return_pool
 	.cfi_startproc
 	.cfi_signal_frame
 	.cfi_escape DW_CFA_val_expression, 30, 10 + 14 + 6 + 10
@@ -55,5 +37,3 @@ arch_return_pool:
 	.skip RETURN_SLOTS * SLOT_SIZE
 	.size arch_return_pool,.-arch_return_pool
 	.skip ARCH_POOL_MARGIN
-
-	.section .note.GNU-stack,"",%progbits

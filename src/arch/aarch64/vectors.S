@@ -2,29 +2,13 @@
  * Vector and floating-point state. save_vectors() and restore_vectors() keep it in a struct vectors at the stack
  * pointer, and use x2 to x6.
  */
-#include "frame.h"
+#include "asm.h"
 
 #define SVCR S3_3_C4_C2_2
 #define SMSTART_SM .inst 0xd503437f
 #define SMSTOP_SM .inst 0xd503427f
 
 	.arch armv8-a+sve
-	.text
-
-.macro FUNCTION name
-	.p2align 4
-	.globl \name
-	.hidden \name
-	.type \name,%function
-\name:
-.L\name:
-	.cfi_startproc
-.endm
-
-.macro END name
-	.cfi_endproc
-	.size \name,.-\name
-.endm
 
 .macro NEON do
 	\do {v0.16b-v3.16b},[x6],#64
@@ -51,7 +35,7 @@
  * A system call for light handlers, with scalable_features in x9. handler.c knows a copy of it in another module by its
  * bytes, so nothing up to svc_keeping_vectors_end may need a relocation.
  */
-FUNCTION svc_keeping_vectors
+FUNCTION svc_keeping_vectors,4
 	cbnz x9,1f
 	svc #0
 	ret
@@ -78,7 +62,8 @@ FUNCTION svc_keeping_vectors
 END svc_keeping_vectors
 
 /* With scalable_features in x5. Lowers the stack pointer, and leaves SME's streaming mode, where C code cannot run. */
-FUNCTION save_vectors
+FUNCTION save_vectors,4
+.Lsave_vectors:
 	mrs x3,fpsr
 	tbz x5,#SME_BIT,1f
 	mrs x2,SVCR
@@ -109,7 +94,8 @@ FUNCTION save_vectors
 	ret
 END save_vectors
 
-FUNCTION restore_vectors
+FUNCTION restore_vectors,4
+.Lrestore_vectors:
 	ldp x4,x5,[sp,#V_LENGTH]
 	add x6,sp,#V_REGISTERS
 	cbnz x5,1f
@@ -139,12 +125,10 @@ END restore_vectors
 svc_keeping_vectors_end:
 
 /* arch_call_full(frame, data, handler): all is saved by now, and only the default environment is missing. */
-FUNCTION arch_call_full
+FUNCTION arch_call_full,4
 	mrs x3,fpcr
 	cbz x3,1f
 	msr fpcr,xzr
 1:	mov x16,x2
 	br x16
 END arch_call_full
-
-	.section .note.GNU-stack,"",%progbits

@@ -1,31 +1,10 @@
 /* What the assembly files share. */
 #pragma once
 
+#include "arch/common/asm.h"
 #include "frame.h"
 
 /* clang-format off */
-#define DW_CFA_def_cfa_expression 0x0f
-#define DW_CFA_expression 0x10
-#define DW_CFA_val_expression 0x16
-#define DW_OP_deref 0x06
-#define DW_OP_const1s 0x09
-#define DW_OP_const2u 0x0a
-#define DW_OP_const4u 0x0c
-#define DW_OP_dup 0x12
-#define DW_OP_swap 0x16
-#define DW_OP_and 0x1a
-#define DW_OP_minus 0x1c
-#define DW_OP_mul 0x1e
-#define DW_OP_plus 0x22
-#define DW_OP_xor 0x27
-#define DW_OP_bra 0x28
-#define DW_OP_eq 0x29
-#define DW_OP_skip 0x2f
-#define DW_OP_lit(n) (0x30 + (n))
-#define DW_OP_breg(n) (0x70 + (n))
-#define DW_OP_bregx 0x92
-#define DW_OP_deref_size 0x94
-
 #define DWARF_LR 65
 #define DWARF_CTR 66
 #define DWARF_PC 67 /* no register has this number, and the kernel's signal frames use it so */
@@ -35,35 +14,17 @@
 #define SLEB2(n) ((n) & 0x7f | 0x80), ((n) >> 7 & 0x7f)
 
 #ifdef __LITTLE_ENDIAN__
-#define BYTES2(n) ((n) & 0xff), ((n) >> 8 & 0xff)
-#define BYTES4(n) BYTES2(n), BYTES2((n) >> 16)
 #define LOW_BYTE(n) (n)
 #define IMMEDIATE 0 /* where an instruction's low half lies */
 #else
-#define BYTES2(n) ((n) >> 8 & 0xff), ((n) & 0xff)
-#define BYTES4(n) BYTES2((n) >> 16), BYTES2(n)
 #define LOW_BYTE(n) (7 - (n))
 #define IMMEDIATE 2
 #endif
 
 	.abiversion 2
 
-.macro LABEL name
-	.globl \name
-	.hidden \name
-\name:
-.endm
-
 .macro ROUTINE name
-	.p2align 5
-	.type \name,@function
-	LABEL \name
-	.cfi_startproc
-.endm
-
-.macro END name
-	.cfi_endproc
-	.size \name,.-\name
+	FUNCTION \name,5
 .endm
 
 /* Loads one of the library's variables with no TOC. `base` holds the address of `anchor`. */
@@ -72,4 +33,105 @@
 	.reloc . + IMMEDIATE,R_PPC64_REL16_LO,\variable + (. + IMMEDIATE - \anchor)
 	ld \reg,0(\reg)
 .endm
-	/* clang-format on */
+
+#define POOL_BITS 24
+#define JUMP_TO_LR bclr 20,0,1 /* the hint says that it is no return, so calls and returns stay paired */
+#define SLOT(field) ((field) - ARCH_STUB_RETURN)
+
+/* What a routine's handler may do; handler.c says exactly. */
+#define BARE 0
+#define LEAN 1
+#define LIGHT 2
+
+.macro SAVE_ONE reg,slot
+	std \reg,\slot(1)
+.endm
+
+.macro LOAD_ONE reg,slot
+	ld \reg,\slot(1)
+.endm
+
+.macro DESCRIBE_ONE reg,slot
+	.cfi_offset \reg,\slot - F_TOP
+.endm
+
+.macro OTHER_ARGUMENTS do
+	.irp n,5,6,7
+	\do \n,F_ARG(\n)
+	.endr
+.endm
+
+/* The volatile registers but for r3, r11 and r12. Bare and lean handlers can touch only the first of them. */
+.macro SCRATCH do,tier
+	\do 2,F_R2
+	.irp n,4,8,9,10
+	\do \n,F_ARG(\n)
+	.endr
+	.if \tier == LIGHT
+	\do 0,F_R0
+	OTHER_ARGUMENTS \do
+	.endif
+.endm
+
+.macro PRESERVED do
+	.irp n,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31
+	\do \n,F_HIGH(\n)
+	.endr
+.endm
+
+.macro SAVE tier
+	SCRATCH SAVE_ONE,\tier
+	mfcr 9
+	std 9,F_CR(1)
+	.if \tier == LIGHT
+	mfxer 10
+	std 10,F_XER(1)
+	.endif
+.endm
+
+.macro RESTORE_SCRATCH tier
+	ld 9,F_CR(1)
+	mtcr 9
+	.if \tier == LIGHT
+	ld 10,F_XER(1)
+	mtxer 10
+	.endif
+	SCRATCH LOAD_ONE,\tier
+.endm
+
+.macro RESTORE tier
+	RESTORE_SCRATCH \tier
+	ld 3,F_ARG(3)(1)
+	ld 11,F_R11(1)
+.endm
+
+/*
+ * Says that the return address is in `slot`, and where the caller's TOC is: in its own frame if it reloads r2 after the
+ * call, and otherwise in ours.
+ */
+.macro DESCRIBE_CALLER slot
+	.cfi_offset DWARF_LR,\slot - F_TOP
+	.cfi_escape DW_CFA_expression, 2, 27, DW_OP_breg(1), SLEB2(\slot), DW_OP_deref, \
+		DW_OP_dup, DW_OP_bra, BYTES2(3), DW_OP_skip, BYTES2(8), \
+		DW_OP_deref_size, 4, DW_OP_const4u, BYTES4(WORD_RELOAD_TOC), DW_OP_eq, \
+		DW_OP_const2u, BYTES2(F_TOP + HEADER_TOC - F_R2), DW_OP_mul, DW_OP_breg(1), SLEB2(F_R2), DW_OP_plus
+.endm
+
+.macro IN_STUB
+	.cfi_def_cfa_offset F_TOP - F_STUB_CHAIN
+	.cfi_escape DW_CFA_expression, DWARF_LR, 2, DW_OP_breg(11), SLOT(SLOT_RETURN_ADDRESS) & 0x7f
+.endm
+
+/* Completes the frame that a return stub began. */
+.macro FROM_STUB
+	IN_STUB
+	stdu 1,-F_STUB_CHAIN(1)
+	.cfi_def_cfa_offset F_TOP
+.endm
+
+.macro POP_FRAME
+	ld 12,F_R12(1)
+	addi 1,1,F_TOP
+	.cfi_def_cfa_offset 0
+.endm
+/* clang-format on */

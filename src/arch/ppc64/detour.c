@@ -1,9 +1,9 @@
 /* Lays out a site's detour, and the return stub. */
+#include "arch/common/detour.h"
+#include "arch/common/relocate.h"
 #include "base/util.h"
-#include "relocate.h"
 
-/* In hit.S. */
-void enter_general(void), inside_general(void), leave_general(void);
+/* In fast.S and replace.S. */
 void enter_bare(void), enter_bare_return(void), leave_bare(void), leave_bare_far(void);
 void enter_lean(void), enter_lean_return(void), leave_lean(void), leave_lean_far(void);
 void enter_light(void), enter_light_return(void), leave_light(void), leave_light_far(void);
@@ -15,34 +15,32 @@ static bool thread_is_near(void)
 	return thread_offset == (int16_t)thread_offset;
 }
 
-struct hit_routines arch_routines(int path, uint8_t entry)
+struct hit_routines fast_routines(int path)
 {
-	switch (path) {
-	case PATH_BARE:
-		return (struct hit_routines){enter_bare, leave_general};
-	case PATH_LEAN:
-		return (struct hit_routines){enter_lean, leave_general};
-	case PATH_LIGHT:
-		return (struct hit_routines){enter_light, leave_general};
-	case PATH_BARE_RETURN:
-		return (struct hit_routines){enter_bare_return, thread_is_near() ? leave_bare : leave_bare_far};
-	case PATH_LEAN_RETURN:
-		return (struct hit_routines){enter_lean_return, thread_is_near() ? leave_lean : leave_lean_far};
-	case PATH_LIGHT_RETURN:
-		return (struct hit_routines){enter_light_return, thread_is_near() ? leave_light : leave_light_far};
-	default:
-		return (struct hit_routines){entry ? enter_general : inside_general, leave_general};
-	}
+	static const struct {
+		void (*enter)(void), (*leave)(void), (*leave_far)(void);
+	} routines[PATHS] = {
+		[PATH_BARE] = {enter_bare},
+		[PATH_LEAN] = {enter_lean},
+		[PATH_LIGHT] = {enter_light},
+		[PATH_BARE_RETURN] = {enter_bare_return, leave_bare, leave_bare_far},
+		[PATH_LEAN_RETURN] = {enter_lean_return, leave_lean, leave_lean_far},
+		[PATH_LIGHT_RETURN] = {enter_light_return, leave_light, leave_light_far},
+	};
+
+	return (struct hit_routines){routines[path].enter,
+				     thread_is_near() ? routines[path].leave : routines[path].leave_far};
 }
 
-static void emit_prologue(struct code *code)
+void emit_prologue(struct code *code, const struct detour_request *request)
 {
+	(void)request;
 	emit_push_frame(code);
 	emit_std(code, R11, SP, F_R11);
 }
 
 /* The load of the routine adds the low half of the site's address. */
-static void emit_enter(struct code *code, const struct detour_request *request, struct detour_layout *layout)
+void emit_enter(struct code *code, const struct detour_request *request, struct detour_layout *layout)
 {
 	uintptr_t enter = (uintptr_t)request->site + SITE_ENTER;
 
@@ -74,7 +72,7 @@ static void emit_global_entry(struct code *code, const struct detour_request *re
 	}
 }
 
-static void emit_body(struct code *code, const struct detour_request *request, struct detour_layout *layout)
+void emit_body(struct code *code, const struct detour_request *request, struct detour_layout *layout)
 {
 	layout->body = code->size;
 	if (request->replacement) {
@@ -85,7 +83,7 @@ static void emit_body(struct code *code, const struct detour_request *request, s
 		layout->original = code->size;
 		emit_global_entry(code, request);
 	}
-	relocate(code, request);
+	relocate(code, request, layout);
 }
 
 static void emit_restore_cr0(struct code *code)
@@ -95,12 +93,12 @@ static void emit_restore_cr0(struct code *code)
 }
 
 /* A signal takes the reservation away, so a hit in its handler is not lost, and the thread needs no mark. */
-static void emit_counting(struct code *code, const struct detour_request *request, struct detour_layout *layout)
+void emit_counting(struct code *code, const struct detour_request *request, struct detour_layout *layout)
 {
 	size_t marked, no_array;
 	uintptr_t again;
 
-	emit_prologue(code);
+	emit_prologue(code, request);
 	emit_from_cr0(code, R12);
 	emit_std(code, R12, SP, F_CR);
 	emit_ld(code, R11, R13, (int32_t)thread_offset);
@@ -126,25 +124,6 @@ static void emit_counting(struct code *code, const struct detour_request *reques
 	emit_restore_cr0(code);
 	emit_enter(code, request, layout);
 	emit_b(code, code->address + layout->body);
-}
-
-const char *arch_build_detour(const struct detour_request *request, uintptr_t at, uint8_t bytes[DETOUR_MAX],
-			      struct detour_layout *layout)
-{
-	struct code code = {.bytes = bytes, .capacity = DETOUR_MAX, .address = at};
-
-	*layout = (struct detour_layout){0};
-	if (request->counts) {
-		emit_counting(&code, request, layout);
-	} else {
-		if (request->site) {
-			emit_prologue(&code);
-			emit_enter(&code, request, layout);
-		}
-		emit_body(&code, request, layout);
-	}
-	layout->size = code.size;
-	return code.error;
 }
 
 /*
@@ -181,9 +160,4 @@ void arch_write_stub(uint8_t stub[ARCH_STUB_SIZE], size_t offset)
 void arch_encode_hop(uint8_t hop[ARCH_HOP_SIZE], uintptr_t address, uintptr_t detour)
 {
 	emit_b(&(struct code){.bytes = hop, .capacity = ARCH_HOP_SIZE, .address = address}, detour);
-}
-
-void arch_aim(struct plan *plan, uintptr_t address, uintptr_t detour)
-{
-	arch_encode_hop(plan->bytes, address, detour);
 }

@@ -1,35 +1,17 @@
 #include "emit.h"
 
-#include "base/util.h"
-
 #define ONLY_CR0 (1U << 20 | 0x80 << 12) /* for mfocrf and mtocrf */
 #define PREFIXED_BLOCK 64		 /* no prefixed instruction may cross such a boundary */
 
-void code_fail(struct code *code, const char *why)
-{
-	if (!code->error)
-		code->error = why;
-}
-
-static bool fits(int64_t value, unsigned bits)
-{
-	return value == sign_extend(value, bits);
-}
-
 bool code_reaches(uintptr_t from, uintptr_t target)
 {
-	return fits((int64_t)(target - from), 26);
+	return fits_signed((int64_t)(target - from), 26);
 }
 
 /* Instructions lie in memory in the byte order of data. */
 void emit_word(struct code *code, uint32_t word)
 {
-	if (code->capacity - code->size < sizeof word) {
-		code_fail(code, "its detour would be too long");
-		return;
-	}
-	memcpy(code->bytes + code->size, &word, sizeof word);
-	code->size += sizeof word;
+	emit_bytes(code, &word, sizeof word);
 }
 
 static void emit_d(struct code *code, enum opcode opcode, unsigned rt, unsigned ra, uint16_t immediate)
@@ -52,7 +34,7 @@ static void emit_prefixed(struct code *code, const struct insn *insn)
 	if (insn_is_relative(insn)) {
 		int64_t displacement = (int64_t)(insn_target(insn) - code_here(code));
 
-		if (!fits(displacement, 34))
+		if (!fits_signed(displacement, 34))
 			code_fail(code, "what it refers to is out of its detour's reach");
 		prefix = (prefix & ~0x3ffffU) | (displacement >> 16 & 0x3ffff);
 		word = (word & ~0xffffU) | (uint16_t)displacement;
@@ -158,7 +140,7 @@ static void emit_or(struct code *code, enum opcode opcode, enum gpr reg, uint16_
 
 void emit_constant(struct code *code, enum gpr reg, uint64_t value)
 {
-	unsigned shift = fits((int64_t)value, 32) ? 0 : fits((int64_t)value, 48) ? 16 : 32;
+	unsigned shift = fits_signed((int64_t)value, 32) ? 0 : fits_signed((int64_t)value, 48) ? 16 : 32;
 	int64_t top = (int64_t)value >> shift;
 
 	emit_addis(code, reg, R0, (int16_t)(top >> 16));

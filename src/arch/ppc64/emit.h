@@ -1,14 +1,8 @@
 /* Writes Power instructions. All opcodes that we make are here. */
 #pragma once
 
+#include "arch/common/code.h"
 #include "decode.h"
-
-struct code {
-	uint8_t *bytes;
-	size_t size, capacity;
-	uintptr_t address; /* where the first byte will run */
-	const char *error; /* the first thing that went wrong */
-};
 
 /* A branch's BO and BI fields. */
 #define CONDITION(bo, bi) ((bo) << 5 | (bi))
@@ -16,12 +10,6 @@ struct code {
 #define IF_EQUAL CONDITION(BO_KEEPS_CTR | BO_IF_SET, CR0_EQUAL)
 #define IF_UNEQUAL CONDITION(BO_KEEPS_CTR, CR0_EQUAL)
 
-static inline uintptr_t code_here(const struct code *code)
-{
-	return code->address + code->size;
-}
-
-void code_fail(struct code *code, const char *why);
 bool code_reaches(uintptr_t from, uintptr_t target);
 
 void emit_word(struct code *code, uint32_t word);

@@ -1,21 +1,8 @@
-arch_sources = files(
-  'cpu.c',
-  'decode.c',
-  'detour.c',
-  'emit.c',
-  'handler.c',
-  'hit.S',
-  'operand.c',
-  'plan.c',
-  'registers.c',
-  'relocate.c',
-  'returns.S',
-  'scan.c',
-  'trail.c',
-  'vectors.S',
-)
+# Besides the files that every back end has.
+arch_sources = files('trail.c')
 
-arch_remote_sources = files('remote.c')
+# What arch_syscall() calls from a light handler.
+arch_light_sources = []
 
 # Keeps vector and floating-point registers out of code that runs before they are saved.
 arch_integer_only_args = ['-msoft-float', '-mno-altivec', '-mno-vsx']

@@ -1,6 +1,6 @@
 /* One branch or trap takes the place of one word. Of a prefixed instruction that is the prefix. */
+#include "arch/common/relocate.h"
 #include "base/util.h"
-#include "relocate.h"
 
 #define WORD_DEBUGGER_TRAP 0x7d821008 /* twge r2,r2, which gdb uses */
 

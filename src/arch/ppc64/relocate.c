@@ -1,4 +1,4 @@
-#include "relocate.h"
+#include "arch/common/relocate.h"
 
 #include "base/util.h"
 
@@ -118,10 +118,11 @@ static void relocate_branch(struct code *code, const struct detour_request *requ
 		leave(code, request, (struct exit){0, insn_spr(insn), link});
 }
 
-void relocate(struct code *code, const struct detour_request *request)
+void relocate(struct code *code, const struct detour_request *request, struct detour_layout *layout)
 {
 	struct insn insn;
 
+	(void)layout;
 	if (!decode((struct code_view){request->original, request->span, request->address}, 0, &insn)) {
 		code_fail(code, "the instruction cannot be decoded");
 	} else if (insn_branches(&insn)) {

@@ -33,5 +33,3 @@ LABEL arch_return_pool
 	.skip RETURN_SLOTS * SLOT_SIZE
 	.size arch_return_pool,.-arch_return_pool
 	.skip ARCH_POOL_MARGIN
-
-	.section .note.GNU-stack,"",@progbits

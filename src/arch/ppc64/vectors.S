@@ -27,7 +27,6 @@
 	MOVE_32 \move_high
 .endm
 
-	.text
 ROUTINE arch_call_full
 	mflr 0
 	std 0,HEADER_LR(1)
@@ -91,5 +90,3 @@ ROUTINE arch_call_full
 	.endr
 	b .Ldone
 END arch_call_full
-
-	.section .note.GNU-stack,"",@progbits

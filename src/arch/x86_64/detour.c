@@ -1,35 +1,32 @@
 /* Lays out a site's detour, and the return stub. */
-#include "relocate.h"
+#include "arch/common/detour.h"
+#include "arch/common/relocate.h"
 
-/* In hit.S. */
-void enter_general(void), inside_general(void), leave_general(void);
+/* In fast.S. */
 void enter_bare(void), enter_bare_return(void), leave_bare(void);
 void enter_light(void), enter_light_return(void), leave_light(void);
 
-struct hit_routines arch_routines(int path, uint8_t entry)
+struct hit_routines fast_routines(int path)
 {
-	switch (path) {
-	case PATH_BARE:
-		return (struct hit_routines){enter_bare, leave_general};
-	case PATH_LIGHT:
-		return (struct hit_routines){enter_light, leave_general};
-	case PATH_BARE_RETURN:
-		return (struct hit_routines){enter_bare_return, leave_bare};
-	case PATH_LIGHT_RETURN:
-		return (struct hit_routines){enter_light_return, leave_light};
-	default:
-		return (struct hit_routines){entry ? enter_general : inside_general, leave_general};
-	}
+	static const struct hit_routines routines[PATHS] = {
+		[PATH_BARE] = {enter_bare},
+		[PATH_LIGHT] = {enter_light},
+		[PATH_BARE_RETURN] = {enter_bare_return, leave_bare},
+		[PATH_LIGHT_RETURN] = {enter_light_return, leave_light},
+	};
+
+	return routines[path];
 }
 
 /* Every routine starts with the red zone stepped over, rax pushed, and the site in rax. */
-static void emit_prologue(struct code *code)
+void emit_prologue(struct code *code, const struct detour_request *request)
 {
+	(void)request;
 	emit_move_sp(code, -RED_ZONE);
 	emit_push(code, RAX);
 }
 
-static void emit_enter(struct code *code, const struct detour_request *request, struct detour_layout *layout)
+void emit_enter(struct code *code, const struct detour_request *request, struct detour_layout *layout)
 {
 	emit_movabs(code, RAX, (uintptr_t)request->site);
 	emit_jmp_memory(code, RAX, SITE_ENTER);
@@ -37,7 +34,7 @@ static void emit_enter(struct code *code, const struct detour_request *request, 
 	emit_move_sp(code, EXIT_DEPTH);
 }
 
-static void emit_body(struct code *code, const struct detour_request *request, struct detour_layout *layout)
+void emit_body(struct code *code, const struct detour_request *request, struct detour_layout *layout)
 {
 	layout->body = code->size;
 	if (request->replacement) {
@@ -92,13 +89,13 @@ static bool flags_are_dead(const struct detour_request *request)
 }
 
 /* One instruction adds to the count, so a signal cannot split it and the thread needs no mark. */
-static void emit_counting(struct code *code, const struct detour_request *request, struct detour_layout *layout)
+void emit_counting(struct code *code, const struct detour_request *request, struct detour_layout *layout)
 {
 	bool keeps_flags = !flags_are_dead(request);
 	enum gpr scratch = keeps_flags ? RCX : RAX;
 	size_t marked, no_array;
 
-	emit_prologue(code);
+	emit_prologue(code, request);
 	if (keeps_flags) {
 		emit_push(code, RCX);
 		emit_flags_to_ax(code);
@@ -128,25 +125,6 @@ static void emit_counting(struct code *code, const struct detour_request *reques
 	emit_jmp(code, code->address + layout->body);
 }
 
-const char *arch_build_detour(const struct detour_request *request, uintptr_t at, uint8_t bytes[DETOUR_MAX],
-			      struct detour_layout *layout)
-{
-	struct code code = {.bytes = bytes, .capacity = DETOUR_MAX, .address = at};
-
-	*layout = (struct detour_layout){0};
-	if (request->counts) {
-		emit_counting(&code, request, layout);
-	} else {
-		if (request->site) {
-			emit_prologue(&code);
-			emit_enter(&code, request, layout);
-		}
-		emit_body(&code, request, layout);
-	}
-	layout->size = code.size;
-	return code.error;
-}
-
 /* The FDE in returns.S knows the offset of each instruction here. */
 void arch_write_stub(uint8_t stub[ARCH_STUB_SIZE], size_t offset)
 {
@@ -156,7 +134,7 @@ void arch_write_stub(uint8_t stub[ARCH_STUB_SIZE], size_t offset)
 	emit_move_sp(&code, EXIT_DEPTH + 8);
 	emit_call_memory(&code, RSP, -8);
 	emit_push_memory(&code, RIP, POOL_SIZE + SLOT_RETURN_ADDRESS - 15);
-	emit_prologue(&code);
+	emit_prologue(&code, NULL);
 	emit_load(&code, RAX, RIP, POOL_SIZE + SLOT_SITE - 28);
 	emit_jmp_memory(&code, RAX, SITE_LEAVE);
 	emit_int3(&code);
@@ -165,9 +143,4 @@ void arch_write_stub(uint8_t stub[ARCH_STUB_SIZE], size_t offset)
 void arch_encode_hop(uint8_t hop[ARCH_HOP_SIZE], uintptr_t address, uintptr_t detour)
 {
 	emit_jmp(&(struct code){.bytes = hop, .capacity = ARCH_HOP_SIZE, .address = address}, detour);
-}
-
-void arch_aim(struct plan *plan, uintptr_t address, uintptr_t detour)
-{
-	arch_encode_hop(plan->bytes, address, detour);
 }

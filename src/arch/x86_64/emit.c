@@ -1,25 +1,7 @@
 #include "emit.h"
 
-#include "base/util.h"
-
 #define EMIT(code, ...) emit_bytes(code, (const uint8_t[]){__VA_ARGS__}, sizeof((const uint8_t[]){__VA_ARGS__}))
 #define REX_W 0x48
-
-void code_fail(struct code *code, const char *why)
-{
-	if (!code->error)
-		code->error = why;
-}
-
-void emit_bytes(struct code *code, const void *bytes, size_t size)
-{
-	if (size > code->capacity - code->size) {
-		code_fail(code, "its detour would be too large");
-		return;
-	}
-	memcpy(code->bytes + code->size, bytes, size);
-	code->size += size;
-}
 
 static void emit_32(struct code *code, uint32_t value)
 {
@@ -30,7 +12,7 @@ void emit_rel32(struct code *code, uintptr_t target, size_t trailing)
 {
 	int64_t away = (int64_t)(target - (code_here(code) + 4 + trailing));
 
-	if (away != (int32_t)away)
+	if (!fits_signed(away, 32))
 		code_fail(code, "what it refers to is more than 2 GB from its detour");
 	emit_32(code, away);
 }

@@ -1,24 +1,10 @@
 /* Writes x86_64 instructions. Apart from the planner's punned branches, all opcodes that we make are here. */
 #pragma once
 
+#include "arch/common/code.h"
 #include "decode.h"
 
-struct code {
-	uint8_t *bytes;
-	size_t size, capacity;
-	uintptr_t address; /* where the first byte will run */
-	const char *error; /* the first thing that went wrong */
-};
-
 enum short_branch { JE = 0x74, JNE = 0x75, JMP_SHORT = 0xeb };
-
-static inline uintptr_t code_here(const struct code *code)
-{
-	return code->address + code->size;
-}
-
-void code_fail(struct code *code, const char *why);
-void emit_bytes(struct code *code, const void *bytes, size_t size);
 
 /* A 32-bit distance to `target` from the end of the instruction, which has `trailing` more bytes. */
 void emit_rel32(struct code *code, uintptr_t target, size_t trailing);

@@ -1,9 +1,7 @@
-/* Proves that a handler needs less than the full detour, by walking all that it can run. Any doubt means no. */
-#include "base/map.h"
-#include "base/util.h"
+/* Says which path each instruction of a handler needs, and where it may lead. Any doubt means the full one. */
+#include "arch/common/walk.h"
 #include "decode.h"
 
-#define WALK_MAX 8192 /* instructions */
 #define DEPTH_UNKNOWN INT64_MIN
 
 /*
@@ -35,10 +33,7 @@ static bool is_plain(const struct insn *insn, unsigned id)
 	return false;
 }
 
-/* The paths are ordered here from the cheapest, so that the walk can keep the worst that it saw. */
-enum need { NEED_BARE, NEED_LIGHT, NEED_FULL };
-
-static enum need register_need(unsigned reg)
+static int register_need(unsigned reg)
 {
 #define EVERY_WIDTH(x) X86_REG_R##x, X86_REG_E##x, X86_REG_##x
 #define NUMBERED(n) X86_REG_R##n, X86_REG_R##n##D, X86_REG_R##n##W, X86_REG_R##n##B
@@ -53,26 +48,26 @@ static enum need register_need(unsigned reg)
 
 	for (size_t i = 0; i < COUNT_OF(bare); i++)
 		if (bare[i] == reg)
-			return NEED_BARE;
+			return PATH_BARE;
 	for (size_t i = 0; i < COUNT_OF(light); i++)
 		if (light[i] == reg)
-			return NEED_LIGHT;
-	return NEED_FULL;
+			return PATH_LIGHT;
+	return PATH_FULL;
 }
 
-static enum need instruction_need(const struct insn *insn)
+static int instruction_need(const struct insn *insn)
 {
 	const cs_insn *decoded;
-	enum need need = NEED_BARE;
+	int need = PATH_BARE;
 
 	if (insn->flow == FLOW_CALL || insn->flow == FLOW_JUMP || insn->flow == FLOW_BRANCH ||
 	    insn->flow == FLOW_RETURN || insn_is_endbr(insn))
-		return NEED_BARE;
+		return PATH_BARE;
 	if (insn_is_syscall(insn))
-		return NEED_LIGHT;
+		return PATH_LIGHT;
 	decoded = disassemble(insn->bytes, insn->length, insn->address);
 	if (!decoded || decoded->size != insn->length || !is_plain(insn, decoded->id))
-		return NEED_FULL;
+		return PATH_FULL;
 	for (size_t i = 0; i < decoded->detail->x86.op_count; i++) {
 		const cs_x86_op *operand = &decoded->detail->x86.operands[i];
 
@@ -118,57 +113,42 @@ static bool writes_top_of_stack(const struct insn *insn)
 	       (insn_memory(insn, &memory) && memory.base == RSP && !memory.displacement && insn->opcode != 0x83);
 }
 
-struct place {
+struct point {
 	uintptr_t address;
 	int64_t depth;
 };
 
-struct walk {
-	code_reader *read;
-	struct map seen;
-	struct vec pending; /* of struct place */
-};
-
-static enum need walk_run(struct walk *walk, struct place at)
+static int walk_run(struct walk *walk, const void *start)
 {
-	enum need need = NEED_BARE;
+	struct point at = *(const struct point *)start;
+	int need = PATH_BARE;
 	bool forged = false;
 	struct insn insn;
 
 	do {
-		uint64_t *seen = map_put(&walk->seen, at.address);
+		enum visit visit = walk_visit(walk, at.address);
 		uint8_t bytes[16];
 		struct code_view code = {bytes, walk->read(at.address, bytes, sizeof bytes), at.address};
 
-		if (!seen || walk->seen.count > WALK_MAX || !decode(code, 0, &insn) ||
+		if (visit == VISIT_TOO_MANY || !decode(code, 0, &insn) ||
 		    (insn.flow == FLOW_RETURN && (forged || (at.depth && at.depth != DEPTH_UNKNOWN))))
-			return NEED_FULL;
-		if ((*seen)++)
+			return PATH_FULL;
+		if (visit == VISIT_AGAIN)
 			break;
 		need = MAX(need, instruction_need(&insn));
 		if (insn.flow == FLOW_CALL || insn.flow == FLOW_JUMP || insn.flow == FLOW_BRANCH) {
-			struct place target = {insn_target(&insn), insn.flow == FLOW_CALL ? 0 : at.depth};
+			struct point target = {insn_target(&insn), insn.flow == FLOW_CALL ? 0 : at.depth};
 
-			if (!target.address || !vec_append(&walk->pending, &target, sizeof target))
-				return NEED_FULL;
+			if (!target.address || !walk_later(walk, &target))
+				return PATH_FULL;
 		}
 		forged = writes_top_of_stack(&insn);
-		at = (struct place){insn_end(&insn), depth_after(at.depth, &insn)};
-	} while (need != NEED_FULL && insn_falls_through(&insn));
+		at = (struct point){insn_end(&insn), depth_after(at.depth, &insn)};
+	} while (need != PATH_FULL && insn_falls_through(&insn));
 	return need;
 }
 
 int arch_classify_handler(probe_handler *handler, code_reader *read)
 {
-	struct walk walk = {.read = read};
-	enum need need = walk_run(&walk, (struct place){(uintptr_t)handler, 0});
-
-	for (size_t i = 0; need != NEED_FULL && i < VEC_COUNT(&walk.pending, struct place); i++) {
-		enum need more = walk_run(&walk, *VEC_AT(&walk.pending, struct place, i));
-
-		need = MAX(need, more);
-	}
-	map_free(&walk.seen);
-	vec_free(&walk.pending);
-	return need == NEED_BARE ? PATH_BARE : need == NEED_LIGHT ? PATH_LIGHT : PATH_GENERAL;
+	return walk_handler(read, walk_run, &(struct point){(uintptr_t)handler, 0}, sizeof(struct point));
 }

@@ -6,8 +6,8 @@
  * the instructions that follow, and a hop is put at the address they spell. If neither works, following instructions
  * are moved to detours of their own in the same way, only to make them spell something else.
  */
+#include "arch/common/relocate.h"
 #include "base/util.h"
-#include "relocate.h"
 
 #define JMP_SIZE 5
 #define JMP_NEAR 0xe9

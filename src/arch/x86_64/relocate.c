@@ -1,4 +1,4 @@
-#include "relocate.h"
+#include "arch/common/relocate.h"
 
 #include "base/util.h"
 

@@ -2,7 +2,7 @@
  * arch_call_full(frame, data, handler): saves what any C function may change, with plain moves. One xsavec and xrstor
  * would cost ten times as much.
  */
-#include "frame.h"
+#include "asm.h"
 
 #define MXCSR_DEFAULT 0x1f80
 #define MXCSR_FLAGS 0x3f
@@ -24,13 +24,7 @@
 	.endr
 .endm
 
-	.text
-	.p2align 6
-	.globl arch_call_full
-	.hidden arch_call_full
-	.type arch_call_full,@function
-arch_call_full:
-	.cfi_startproc
+FUNCTION arch_call_full
 	push %rbp
 	.cfi_adjust_cfa_offset 8
 	.cfi_rel_offset %rbp,0
@@ -171,7 +165,4 @@ arch_call_full:
 	mov %ax,V_X87+4(%rsp)
 	fldenv V_X87(%rsp)
 	jmp .Lrestore_vectors
-	.cfi_endproc
-	.size arch_call_full,.-arch_call_full
-
-	.section .note.GNU-stack,"",@progbits
+END arch_call_full

@@ -21,7 +21,7 @@ static size_t read_nothing(uintptr_t address, uint8_t *bytes, size_t size)
 
 TEST(each_handler_gets_the_cheapest_path_that_is_safe)
 {
-	static const int paths[] = {[NEEDS_FULL] = PATH_GENERAL,
+	static const int paths[] = {[NEEDS_FULL] = PATH_FULL,
 				    [NEEDS_BARE] = PATH_BARE,
 				    [NEEDS_LEAN] = PATH_LEAN,
 				    [NEEDS_LIGHT] = PATH_LIGHT};
@@ -30,8 +30,8 @@ TEST(each_handler_gets_the_cheapest_path_that_is_safe)
 	for (const struct wrecker *wrecker = wreckers; wrecker < wreckers_end; wrecker++)
 		if (arch_classify_handler(wrecker->handler, read_code) != paths[wrecker->path])
 			fail_msg("%s gets path %d", wrecker->name, arch_classify_handler(wrecker->handler, read_code));
-	assert_int_equal(arch_classify_handler(wreck_bare, read_nothing), PATH_GENERAL);
-	assert_int_equal(arch_classify_handler(wreck_sve, read_code), PATH_GENERAL);
+	assert_int_equal(arch_classify_handler(wreck_bare, read_nothing), PATH_FULL);
+	assert_int_equal(arch_classify_handler(wreck_sve, read_code), PATH_FULL);
 }
 
 static void uses_atomics(struct probe_hit *hit, void *data)
@@ -44,8 +44,8 @@ static void uses_atomics(struct probe_hit *hit, void *data)
 
 TEST(outline_atomics_and_the_clock_stay_light)
 {
-	assert_int_not_equal(arch_classify_handler(uses_atomics, read_code), PATH_GENERAL);
-	assert_int_not_equal(arch_classify_handler(tally_entry, read_code), PATH_GENERAL);
+	assert_int_not_equal(arch_classify_handler(uses_atomics, read_code), PATH_FULL);
+	assert_int_not_equal(arch_classify_handler(tally_entry, read_code), PATH_FULL);
 }
 
 TEST(a_system_call_is_light_only_without_scalable_vectors)
@@ -53,7 +53,7 @@ TEST(a_system_call_is_light_only_without_scalable_vectors)
 	bool scalable = getauxval(AT_HWCAP) & HWCAP_SVE || getauxval(AT_HWCAP2) >> 23 & 1;
 
 	assert_null(arch_init());
-	assert_int_equal(arch_classify_handler(makes_a_system_call, read_code), scalable ? PATH_GENERAL : PATH_LIGHT);
+	assert_int_equal(arch_classify_handler(makes_a_system_call, read_code), scalable ? PATH_FULL : PATH_LIGHT);
 }
 
 TEST(a_symbolic_operand_ignores_its_page_register)

@@ -75,42 +75,42 @@ TEST(handlers_that_may_change_their_hit_or_more_registers_are_light)
 
 TEST(vector_and_floating_point_state_anywhere_means_the_full_detour)
 {
-	assert_path(PATH_GENERAL, "lfd 0,0(4); blr");
-	assert_path(PATH_GENERAL, "mtvsrd 0,9; blr");
-	assert_path(PATH_GENERAL, "lxv 0,0(4); blr");
-	assert_path(PATH_GENERAL, "plxv 0,0(4); blr");
-	assert_path(PATH_GENERAL, "plfd 0,0(4); blr");
-	assert_path(PATH_GENERAL, "plxsd 0,0(4); blr");
-	assert_path(PATH_GENERAL, "vspltisw 0,0; blr");
-	assert_path(PATH_GENERAL, "vmsumudm 0,0,0,0; blr");
-	assert_path(PATH_GENERAL, "mtfsb1 31; blr");
-	assert_path(PATH_GENERAL, "xxsetaccz 0; blr");
-	assert_path(PATH_GENERAL, "mtspr 256,9; blr");
-	assert_path(PATH_GENERAL, "beqlr; xxlxor 0,0,0; blr");
-	assert_path(PATH_GENERAL, "bdnz 1f; blr; 1: xxlxor 0,0,0; blr");
-	assert_path(PATH_GENERAL, PROLOGUE "bl 1f;" EPILOGUE "1: b 2f; blr; 2: fmr 1,2; blr");
-	assert_path(PATH_GENERAL, PROLOGUE "bl 1f; fmr 1,2;" EPILOGUE "1: blr");
+	assert_path(PATH_FULL, "lfd 0,0(4); blr");
+	assert_path(PATH_FULL, "mtvsrd 0,9; blr");
+	assert_path(PATH_FULL, "lxv 0,0(4); blr");
+	assert_path(PATH_FULL, "plxv 0,0(4); blr");
+	assert_path(PATH_FULL, "plfd 0,0(4); blr");
+	assert_path(PATH_FULL, "plxsd 0,0(4); blr");
+	assert_path(PATH_FULL, "vspltisw 0,0; blr");
+	assert_path(PATH_FULL, "vmsumudm 0,0,0,0; blr");
+	assert_path(PATH_FULL, "mtfsb1 31; blr");
+	assert_path(PATH_FULL, "xxsetaccz 0; blr");
+	assert_path(PATH_FULL, "mtspr 256,9; blr");
+	assert_path(PATH_FULL, "beqlr; xxlxor 0,0,0; blr");
+	assert_path(PATH_FULL, "bdnz 1f; blr; 1: xxlxor 0,0,0; blr");
+	assert_path(PATH_FULL, PROLOGUE "bl 1f;" EPILOGUE "1: b 2f; blr; 2: fmr 1,2; blr");
+	assert_path(PATH_FULL, PROLOGUE "bl 1f; fmr 1,2;" EPILOGUE "1: blr");
 }
 
 TEST(control_flow_that_cannot_be_followed_means_the_full_detour)
 {
-	assert_path(PATH_GENERAL, "mtctr 4; bctr");
-	assert_path(PATH_GENERAL, PROLOGUE "mtctr 4; bctrl;" EPILOGUE);
-	assert_path(PATH_GENERAL, "mtlr 4; blr");
-	assert_path(PATH_GENERAL, "beq 1f; mtlr 4; 1: blr");
-	assert_path(PATH_GENERAL, "mflr 9; addi 9,9,8; mtlr 9; blr");
-	assert_path(PATH_GENERAL, "bcl 20,31,1f; fmr 1,2; 1: blr");
-	assert_path(PATH_GENERAL, "bl 1f; 1: blr");
-	assert_path(PATH_GENERAL, PROLOGUE "std 4,48(1);" EPILOGUE);
-	assert_path(PATH_GENERAL, PROLOGUE "stw 4,52(1);" EPILOGUE);
-	assert_path(PATH_GENERAL, PROLOGUE "ld 0,24(1); mtlr 0; blr");
-	assert_path(PATH_GENERAL, "mflr 0; std 0,16(1); bl 1f; ld 0,16(1); mtlr 0; blr; 1: std 4,16(1); blr");
-	assert_path(PATH_GENERAL, PROLOGUE "mtlr 4; blrl;" EPILOGUE);
-	assert_path(PATH_GENERAL, "b .+4096");
-	assert_path(PATH_GENERAL, "nop");
-	assert_path(PATH_GENERAL, ".long 0; blr");
-	assert_path(PATH_GENERAL, "scv 0; blr");
-	assert_path(PATH_GENERAL, "mr 13,4; blr");
+	assert_path(PATH_FULL, "mtctr 4; bctr");
+	assert_path(PATH_FULL, PROLOGUE "mtctr 4; bctrl;" EPILOGUE);
+	assert_path(PATH_FULL, "mtlr 4; blr");
+	assert_path(PATH_FULL, "beq 1f; mtlr 4; 1: blr");
+	assert_path(PATH_FULL, "mflr 9; addi 9,9,8; mtlr 9; blr");
+	assert_path(PATH_FULL, "bcl 20,31,1f; fmr 1,2; 1: blr");
+	assert_path(PATH_FULL, "bl 1f; 1: blr");
+	assert_path(PATH_FULL, PROLOGUE "std 4,48(1);" EPILOGUE);
+	assert_path(PATH_FULL, PROLOGUE "stw 4,52(1);" EPILOGUE);
+	assert_path(PATH_FULL, PROLOGUE "ld 0,24(1); mtlr 0; blr");
+	assert_path(PATH_FULL, "mflr 0; std 0,16(1); bl 1f; ld 0,16(1); mtlr 0; blr; 1: std 4,16(1); blr");
+	assert_path(PATH_FULL, PROLOGUE "mtlr 4; blrl;" EPILOGUE);
+	assert_path(PATH_FULL, "b .+4096");
+	assert_path(PATH_FULL, "nop");
+	assert_path(PATH_FULL, ".long 0; blr");
+	assert_path(PATH_FULL, "scv 0; blr");
+	assert_path(PATH_FULL, "mr 13,4; blr");
 }
 
 static void note_jump(void *last, uintptr_t target)

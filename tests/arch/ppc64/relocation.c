@@ -64,8 +64,7 @@ static size_t read_anything(uintptr_t address, uint8_t *bytes, size_t size)
 
 TEST(the_harness_has_a_handler_for_each_path)
 {
-	static const int paths[] = {
-		[BARE] = PATH_BARE, [LEAN] = PATH_LEAN, [LIGHT] = PATH_LIGHT, [FULL] = PATH_GENERAL};
+	static const int paths[] = {[BARE] = PATH_BARE, [LEAN] = PATH_LEAN, [LIGHT] = PATH_LIGHT, [FULL] = PATH_FULL};
 
 	for (enum kind kind = BARE; kind <= FULL; kind++)
 		assert_int_equal(arch_classify_handler(probe_of(kind, BEFORE).on_entry, read_anything), paths[kind]);

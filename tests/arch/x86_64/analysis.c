@@ -104,24 +104,24 @@ TEST(no_way_to_other_code_is_overlooked)
 				      by_table, by_push,      by_distant_push, by_retpoline, by_overlap};
 
 	for (size_t i = 0; i < COUNT_OF(all); i++)
-		check(all[i], "a hidden use", PATH_GENERAL);
+		check(all[i], "a hidden use", PATH_FULL);
 }
 
 TEST(no_kind_of_state_is_overlooked)
 {
-	CHECK(by_move, PATH_GENERAL);
-	CHECK(by_mmx, PATH_GENERAL);
-	CHECK(by_x87, PATH_GENERAL);
-	CHECK(by_mxcsr, PATH_GENERAL);
-	CHECK(by_mask, PATH_GENERAL);
-	CHECK(by_invalid, PATH_GENERAL);
+	CHECK(by_move, PATH_FULL);
+	CHECK(by_mmx, PATH_FULL);
+	CHECK(by_x87, PATH_FULL);
+	CHECK(by_mxcsr, PATH_FULL);
+	CHECK(by_mask, PATH_FULL);
+	CHECK(by_invalid, PATH_FULL);
 }
 
 TEST(what_compilers_make_is_judged_rightly)
 {
-	CHECK(by_ifunc, PATH_GENERAL);
-	CHECK(by_errno, PATH_GENERAL);
-	CHECK(by_copying, PATH_GENERAL);
+	CHECK(by_ifunc, PATH_FULL);
+	CHECK(by_errno, PATH_FULL);
+	CHECK(by_copying, PATH_FULL);
 	CHECK(with_tls, ANY_PATH);
 }
 

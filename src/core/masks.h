@@ -1,0 +1,40 @@
+/*
+ * While traps exist, no thread may really block SIGTRAP. So libc's functions for masks are replaced by ones that keep
+ * it out of what the kernel gets, and show the program what it asked for.
+ */
+#pragma once
+
+#include "core/site.h"
+
+#define TRAP SIGNAL_BIT(SIGTRAP)
+
+/* One of libc's functions, and what stands in for it or runs before it. */
+struct stand_in {
+	const char *target;
+	void *replacement, **original;
+	probe_handler *on_entry;
+};
+
+#define MASK_FUNCTIONS 11
+extern const struct stand_in mask_functions[MASK_FUNCTIONS];
+
+/* Once, before any of them is in place. */
+void masks_start(void);
+
+/* Whether the program believes that this thread blocks SIGTRAP. Unblocking raises one that was held back. */
+bool trap_is_blocked(void);
+void trap_set_blocked(bool now);
+
+/* Keeps a SIGTRAP that was sent to this thread, if it blocks it. */
+void trap_hold_back(void);
+
+/* Whether that belief can be made true from here. Only a thread itself can really block the signal again. */
+bool masks_can_end(void);
+
+void raise_trap(void);
+
+/* The kernel's 64 signals are a set's first word. libc's own helpers may be probed, or hold a trap. */
+static inline uint64_t *set_bits(const sigset_t *set)
+{
+	return (uint64_t *)set;
+}

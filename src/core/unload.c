@@ -1,0 +1,58 @@
+/* Notices that a module went away with our patches in it, and forgets them. */
+#include "core/landing.h"
+#include "core/module.h"
+#include "core/patch.h"
+
+struct module_visit {
+	const struct module *module;
+	bool reloaded, hooked;
+};
+
+static bool is_in(const struct module *module, uintptr_t address)
+{
+	return address >= module->low && address < module->high;
+}
+
+static void check_present(struct site *site, void *context)
+{
+	struct module_visit *visit = context;
+
+	visit->hooked |= (site->hooks || site->patch.length) && is_in(visit->module, site->hot.address);
+	if (site->patch.length && is_in(visit->module, site->hot.address))
+		visit->reloaded |= memcmp((void *)site->hot.address, site->patch.original, site->patch.length) == 0;
+}
+
+bool patches_present(const struct module *module)
+{
+	struct module_visit visit = {module, false};
+
+	if (module->has_functions)
+		sites_each(check_present, &visit);
+	/* With no file held open its inode number proves nothing, so it is kept only while it is needed. */
+	return !visit.reloaded && (visit.hooked || !module->file_fault);
+}
+
+/* Detours stay, for the same code at the same address. Hops in the module's padding went with it. */
+static void forget_in_module(struct site *site, void *context)
+{
+	const struct module *module = ((struct module_visit *)context)->module;
+
+	if (!is_in(module, site->hot.address))
+		return;
+	patch_forget(site);
+	site->trapped = site->no_window = false;
+	for (struct detour **link = &site->detours; *link;) {
+		if ((*link)->is_hop && is_in(module, (*link)->code))
+			site_drop_detour(link);
+		else
+			link = &(*link)->next;
+	}
+}
+
+void patches_forget(const struct module *module)
+{
+	if (!module->has_functions)
+		return;
+	sites_each(forget_in_module, &(struct module_visit){module, false});
+	claims_forget(module->low, module->high);
+}
