@@ -29,6 +29,8 @@ c_tests = {
   'live': {'sources': 'api/live.c'},
   'output': {'sources': 'unit/output.c', 'inside': true},
   'parsers': {'sources': 'unit/parsers.c', 'inside': true},
+  'paths': {'sources': 'api/paths.c'},
+  'paths_no_pie': {'sources': 'api/paths.c', 'c_args': ['-fno-pie'], 'link_args': ['-no-pie'], 'pie': false},
   'targets': {'sources': 'api/targets.c', 'c_args': [first_glibc]},
   'targets_no_pie': {'sources': 'api/targets.c', 'c_args': [first_glibc, '-fno-pie'], 'link_args': ['-no-pie'], 'pie': false},
   'torture': {'sources': 'api/torture.c'},

@@ -7,6 +7,7 @@
  *   ARCH_REACH        how far from its site a detour may lie
  *   ARCH_DWARF_SP     the stack pointer's number in unwind tables
  *   ARCH_CALL_PUSHES  how many bytes a call puts on the stack
+ *   ARCH_INLINES      whether a detour can have its own copy of the fast routines
  *   ARCH_DETOUR_ALIGN, ARCH_STUB_SIZE, ARCH_STUB_RETURN (the offset in a return stub that functions return to)
  *   struct frame      starts with `struct probe_hit hit`, and has `struct hit_state state`, `pc` and `sp`
  *   frame_open(frame)                        completes hit, pc and sp, given state.site and state.phase
@@ -94,6 +95,9 @@ typedef size_t code_reader(uintptr_t address, uint8_t *bytes, size_t size);
 /* Returns PATH_BARE, _LEAN or _LIGHT if the handler and all that it can call provably allow it, else PATH_FULL. */
 int arch_classify_handler(probe_handler *handler, code_reader *read);
 
+/* Only with ARCH_INLINES: the size of a handler that ends within these bytes, and has no loop and no call; or 0. */
+size_t arch_brief_size(struct code_view handler);
+
 /* Planning: how a site reaches its detour. */
 
 #define PLAN_BYTES 32
@@ -147,6 +151,14 @@ bool arch_is_breakpoint(const uint8_t *code);
 
 /* Building detours. */
 
+#define BRIEF_COPY_MAX 55
+
+struct brief_handler {
+	uintptr_t address;
+	uint8_t bytes[BRIEF_COPY_MAX]; /* at least the first 8 */
+	uint8_t size;		       /* 0 if it must be called, and not copied */
+};
+
 struct detour_request {
 	const struct hot_site *site; /* NULL for a bare copy of the instructions */
 	uintptr_t address;
@@ -155,27 +167,30 @@ struct detour_request {
 	uint8_t lead_in[PLAN_BYTES]; /* with a replacement: the bytes from `function` to `address`, if they fit */
 	uint32_t counter;
 	uint8_t counter_set;
-	uint8_t entry; /* hot_site.entry */
+	uint8_t entry;	     /* hot_site.entry */
+	uint8_t inline_path; /* if not 0, serve this path with a copy of its routines, and enter only for any other */
 	bool counts; /* add 1 to hot_thread.counters[counter_set][counter] if it exists and the mark is 0; else enter */
 	bool after;  /* call hit_after() on every way out of the instruction */
 	uint8_t span;
 	uint8_t original[PLAN_BYTES]; /* with `counts`, also what follows the span in its function; then zeros */
+	const struct brief_handler *handlers; /* with inline_path: on_entry and on_return */
 };
 
-#define DETOUR_MAX 512
+#define DETOUR_MAX (ARCH_INLINES ? 1536 : 512)
 
 /* Offsets into a detour, which is entered at its first byte. */
 struct detour_layout {
-	uint16_t size;
 	uint16_t resume;   /* for hot_site.resume */
+	uint16_t leave;	   /* for hot_site.leave, while the site takes inline_path; or 0 */
 	uint16_t body;	   /* where `resume` leads; it can be entered with the program's registers */
 	uint16_t original; /* with a replacement: the function, callable through a pointer */
-	uint8_t inner[4];  /* the copy of an instruction that starts 1 to 4 bytes into the span, or 0 */
+	uint8_t inner[4];  /* for an instruction that starts 1 to 4 bytes into the span, 1 + its copy's offset in `body`
+			    */
 };
 
 /* Writes the detour that is to run at `at`. Returns NULL, or why it cannot. */
 const char *arch_build_detour(const struct detour_request *request, uintptr_t at, uint8_t bytes[DETOUR_MAX],
-			      struct detour_layout *layout);
+			      size_t *size, struct detour_layout *layout);
 
 /* The routines for hot_site.enter and .leave. The core asks for a fast path only at a function's entry. */
 struct hit_routines {
@@ -193,8 +208,13 @@ extern const char arch_general_start[], arch_general_end[];
  */
 void arch_call_full(struct frame *frame, void *data, probe_handler *handler);
 
-/* Reserved in .bss under one FDE: room for the stubs and then their slots, plus 64K for alignment. */
+/* Reserved in .bss under one FDE: room for the stubs and then their slots, plus RETURN_POOL_ALIGN. */
 extern char arch_return_pool[];
+
+static inline uintptr_t return_pool_start(void)
+{
+	return ((uintptr_t)arch_return_pool + RETURN_POOL_ALIGN - 1) & -(uintptr_t)RETURN_POOL_ALIGN;
+}
 
 /* A back end whose reach the pool would use up also reserves this much on each side of it, for detours. */
 #ifndef ARCH_POOL_MARGIN

@@ -49,8 +49,15 @@
 #define MARK_FRAME_SHIFT 16
 
 #define STATE_SITE 0
+#define STATE_HOOK 8
 #define STATE_VECTORS 16
+#define STATE_ERRNO 24
+#define STATE_PHASE 28 /* and the three flags */
 #define STATE_SIZE 32
+
+#define PHASE_ENTRY 0
+#define PHASE_RETURN 1
+#define PHASE_AFTER 2
 
 #define RECORD_SP 0
 #define RECORD_KEY 8
@@ -64,7 +71,8 @@
 #define SLOT_SIZE 32
 #define RETURN_SLOTS 524288
 #define RETURN_BUCKETS 65536
-#define RETURN_TILE 262144 /* the pool is this many bytes, mapped again and again; it is aligned to 64K at run time */
+#define RETURN_TILE 262144	/* the pool is this many bytes, mapped again and again */
+#define RETURN_POOL_ALIGN 65536 /* at run time, since pages may be that large */
 
 #ifndef __ASSEMBLER__
 #include <probe.h>
@@ -125,7 +133,7 @@ extern uint32_t return_buckets[RETURN_BUCKETS];
 extern char *return_stubs;		 /* RETURN_SLOTS stubs of ARCH_STUB_SIZE bytes */
 extern struct return_slot *return_slots; /* directly after them */
 
-enum hit_phase { HIT_ENTRY, HIT_RETURN, HIT_AFTER };
+enum hit_phase { HIT_ENTRY = PHASE_ENTRY, HIT_RETURN = PHASE_RETURN, HIT_AFTER = PHASE_AFTER };
 
 /* The core's part of struct frame. */
 struct hit_state {
@@ -157,6 +165,8 @@ HOT_OFFSET(return_slot, caller, SLOT_CALLER);
 HOT_OFFSET(return_slot, next, SLOT_NEXT);
 HOT_OFFSET(return_slot, depth, SLOT_DEPTH);
 HOT_OFFSET(hit_state, vectors, STATE_VECTORS);
+HOT_OFFSET(hit_state, saved_errno, STATE_ERRNO);
+HOT_OFFSET(hit_state, phase, STATE_PHASE);
 _Static_assert(sizeof(struct return_slot) == SLOT_SIZE && sizeof(struct hit_state) == STATE_SIZE, "sizes");
 
 /* The core's side of the general routines. They use no vector or floating-point register. */
@@ -164,6 +174,11 @@ struct frame;
 void hit_enter(struct frame *frame, const struct hot_site *hot);
 void hit_leave(struct frame *frame, const struct hot_site *hot);
 void hit_after(struct frame *frame, const struct hot_site *hot); /* frame->pc is where the instruction led */
+
+/* For a fast routine whose full handler set one of the state's flags, or skipped the call. `stub` is the call's, or 0.
+ */
+void hit_finish_entry(struct frame *frame, uintptr_t stub);
+void hit_finish_return(struct frame *frame);
 
 /* The general routines name this as their personality, so that an exception or a cancellation may leave a handler. */
 int hit_personality(int version, int actions, uint64_t exception_class, void *exception, void *context);

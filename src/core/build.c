@@ -6,6 +6,20 @@
 #include "core/trap.h"
 
 #define CLAIM_TRIES 3
+#define INLINE_ALIGN 64
+
+/* Thousands of copies of the routines would crowd the program out of the instruction cache. */
+#define INLINE_SITES_MAX 32
+
+static uint8_t inline_path_of(const struct hook *hook)
+{
+	const struct group *group = hook->group;
+
+	return group->probe->brief && group->count <= INLINE_SITES_MAX && hook->site->hot.entry &&
+			       hook_path(hook) % PATH_RETURNS < PATH_FULL
+		       ? hook_path(hook)
+		       : 0;
+}
 
 struct wish wish_of(const struct site *site, const struct probe *also)
 {
@@ -32,6 +46,8 @@ struct wish wish_of(const struct site *site, const struct probe *also)
 		wish.handlers |= !probe->replacement;
 		if (probe->replacement)
 			wish.replacement = (uintptr_t)probe->replacement;
+		wish.inline_path = inline_path_of(hook);
+		wish.brief = probe->handlers;
 		if (!hooks++ && probe->counts) {
 			wish.counts = true;
 			wish.counter_set = probe->counter_set;
@@ -43,8 +59,10 @@ struct wish wish_of(const struct site *site, const struct probe *also)
 	wish.force_trap &= !any_internal;
 	if (hooks + guards > 1) {
 		wish.counts = false;
-		wish.counter = wish.counter_set = 0;
+		wish.counter = wish.counter_set = wish.inline_path = 0;
 	}
+	if (!wish.inline_path)
+		wish.brief = NULL;
 	return wish;
 }
 
@@ -80,27 +98,37 @@ static uintptr_t find_space(uintptr_t address, uintptr_t hop)
 	return at;
 }
 
-/* An old detour is built again too, in case it was never written. If it was, no byte differs. */
-static struct detour *make_detour(struct site *site, const struct detour_request *request, uintptr_t hop,
-				  struct staging *staging, struct build *build)
+static uint64_t key_of(const struct detour_request *request)
 {
 	uint64_t key =
 		hash_bytes(HASH_SEED, request,
 			   offsetof(struct detour_request, original) + (request->counts ? PLAN_BYTES : request->span));
-	struct detour *detour = site->detours, made = {.key = key, .span = request->span};
+
+	return hash_bytes(key, request->handlers, request->handlers ? 2 * sizeof *request->handlers : 0);
+}
+
+/* An old detour is built again too, in case it was never written. If it was, no byte differs. */
+static struct detour *make_detour(struct site *site, const struct detour_request *request, uintptr_t hop,
+				  struct staging *staging, struct build *build)
+{
+	uint64_t key = key_of(request);
+	struct detour *detour = site->detours,
+		      made = {.key = key, .span = request->span, .inline_path = request->inline_path};
 	uint8_t code[DETOUR_MAX];
+	size_t size;
 
 	while (detour && (detour->is_hop || detour->key != key || !reaches(hop, detour->code)))
 		detour = detour->next;
-	made.code = detour ? detour->code : find_space(request->address, hop);
+	made.code = detour ? detour->code
+			   : align_up(find_space(request->address, hop), request->inline_path ? INLINE_ALIGN : 1);
 	build->error = made.code ? ENOTSUP : ENOMEM;
-	build->why = made.code ? arch_build_detour(request, made.code, code, &made.layout)
+	build->why = made.code ? arch_build_detour(request, made.code, code, &size, &made.layout)
 			       : "there is no free memory for a detour within branch range";
 	if (build->why)
 		return NULL;
 	if (!detour && (detour = site_add_detour(site, made)))
-		space_keep_detour(made.layout.size);
-	if (detour && edits_add(&staging->fresh, made.code, code, made.layout.size))
+		space_keep_detour(made.code + size);
+	if (detour && edits_add(&staging->fresh, made.code, code, size))
 		return detour;
 	*build = refusal(ENOMEM, "out of memory");
 	return NULL;
@@ -138,6 +166,8 @@ static void fill_request(struct detour_request *request, const struct room *room
 	if (wish->counts)
 		memcpy(request->original, room->plan.original,
 		       MAX(branch->span, MIN(room->plan.stable, room->plan.in_function)));
+	request->inline_path = wish->inline_path;
+	request->handlers = wish->brief;
 	request->counts = wish->counts;
 	request->counter_set = wish->counter_set;
 	request->counter = wish->counter;

@@ -87,7 +87,7 @@ static uintptr_t runnable(uintptr_t pc)
 		const struct detour *detour = site && LOAD(site->hot.method) ? LOAD(site->current) : NULL;
 
 		if (detour && detour->layout.inner[back - 1])
-			return detour->code + detour->layout.inner[back - 1];
+			return detour->code + detour->layout.body + detour->layout.inner[back - 1] - 1;
 	}
 	return pc;
 }

@@ -1,6 +1,9 @@
 /* Decides which detour a probe's handlers need. */
 #include "core/attach.h"
 #include "core/module.h"
+#include "core/operation.h"
+
+#define BRIEF_MAX 128 /* bytes */
 
 /* Code outside modules may change, libc's may touch errno, ours reads the full frame, and a replacement is anything. */
 static size_t read_light_code(uintptr_t address, uint8_t *bytes, size_t size)
@@ -30,6 +33,39 @@ void probe_classify(struct probe *probe)
 	STORE(probe->return_path, path_for(probe->opts.on_return));
 	STORE(probe->after_path, path_for(probe->opts.on_after));
 }
+
+#if ARCH_INLINES
+/* A copy outlives the probe, so it is made only of the program's own code, whose address can never mean other code. */
+static bool read_brief(probe_handler *handler, struct brief_handler *brief)
+{
+	uint8_t bytes[BRIEF_MAX];
+	struct code_view code = {bytes, read_light_code((uintptr_t)handler, bytes, sizeof bytes), (uintptr_t)handler};
+	size_t size = arch_brief_size(code);
+
+	if (!size || code.size < sizeof(uint64_t))
+		return !handler;
+	brief->address = code.address;
+	brief->size = size <= BRIEF_COPY_MAX && module_at(code.address)->is_main ? size : 0;
+	memcpy(brief->bytes, bytes, MAX(brief->size, sizeof(uint64_t)));
+	return true;
+}
+
+/* A detour has no unwind table, so it takes only handlers about as short as itself, and none under a debugger. */
+bool probe_is_brief(struct probe *probe)
+{
+	const struct probe_opts *opts = &probe->opts;
+
+	return (opts->on_entry || opts->on_return) && MAX(probe->entry_path, probe->return_path) < PATH_FULL &&
+	       read_brief(opts->on_entry, &probe->handlers[0]) && read_brief(opts->on_return, &probe->handlers[1]) &&
+	       !operation_debugged();
+}
+#else
+bool probe_is_brief(struct probe *probe)
+{
+	(void)probe;
+	return false;
+}
+#endif
 
 bool probe_runs_code_of(const struct probe *probe, const struct module *module)
 {

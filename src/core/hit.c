@@ -220,13 +220,40 @@ static OUT_OF_LINE void run_entries(struct frame *frame, struct thread *thread, 
 		drop_tail_chain(frame, thread);
 }
 
+static ALWAYS_INLINE void finish_entry(struct frame *frame, struct thread *thread, const struct call *call)
+{
+	const struct site *site = (const struct site *)frame->state.site;
+	uintptr_t resume = frame->hit.skipped && site->hot.entry ? frame_skip(frame) : LOAD(site->hot.resume);
+
+	if (frame->state.moved || frame->state.sp_set) {
+		if (call->opened)
+			thread->hot.top = call->base;
+		if (!frame->state.moved)
+			frame->pc = LOAD(site->current)->code + LOAD(site->current)->layout.body;
+		frame_exit_jump(frame);
+	} else if (call->opened && thread->hot.top != call->base) {
+		frame_exit_through(frame, resume, call->stub);
+	} else {
+		frame_exit_resume(frame, resume);
+	}
+	end(thread);
+}
+
+void hit_finish_entry(struct frame *frame, uintptr_t stub)
+{
+	struct thread *thread = this_thread.self;
+	struct call call = {.opened = stub, .stub = stub, .base = frame->hit.call_data};
+
+	if (stub && frame->state.declined)
+		thread->hot.top = call.base;
+	finish_entry(frame, thread, &call);
+}
+
 void hit_enter(struct frame *frame, const struct hot_site *hot)
 {
 	struct thread *thread = begin(frame, hot, HIT_ENTRY);
-	const struct site *site = (const struct site *)hot;
 	const struct hot_hook *sole;
 	struct call call;
-	uintptr_t resume;
 
 	if (!thread) {
 		frame_exit_resume(frame, LOAD(hot->resume));
@@ -238,21 +265,9 @@ void hit_enter(struct frame *frame, const struct hot_site *hot)
 		frame->state.hook = sole;
 		call_full(frame, sole->on_entry, sole->data);
 	} else {
-		run_entries(frame, thread, site, &call);
+		run_entries(frame, thread, (const struct site *)hot, &call);
 	}
-	resume = frame->hit.skipped && hot->entry ? frame_skip(frame) : LOAD(hot->resume);
-	if (frame->state.moved || frame->state.sp_set) {
-		if (call.opened)
-			thread->hot.top = call.base;
-		if (!frame->state.moved)
-			frame->pc = LOAD(site->current)->code + LOAD(site->current)->layout.body;
-		frame_exit_jump(frame);
-	} else if (call.opened && thread->hot.top != call.base) {
-		frame_exit_through(frame, resume, call.stub);
-	} else {
-		frame_exit_resume(frame, resume);
-	}
-	end(thread);
+	finish_entry(frame, thread, &call);
 }
 
 /*
@@ -278,6 +293,22 @@ static bool run_returns(struct frame *frame, struct thread *thread, const struct
 	return first;
 }
 
+static ALWAYS_INLINE void finish_return(struct frame *frame)
+{
+	if (!frame->state.moved)
+		frame->pc = frame_return_address(frame);
+	if (frame->state.moved || frame->state.sp_set)
+		frame_exit_jump(frame);
+	else
+		frame_exit_return(frame);
+}
+
+void hit_finish_return(struct frame *frame)
+{
+	end(this_thread.self);
+	finish_return(frame);
+}
+
 void hit_leave(struct frame *frame, const struct hot_site *hot)
 {
 	struct thread *thread = begin(frame, hot, HIT_RETURN);
@@ -296,12 +327,7 @@ void hit_leave(struct frame *frame, const struct hot_site *hot)
 		}
 		end(thread);
 	}
-	if (!frame->state.moved)
-		frame->pc = frame_return_address(frame);
-	if (frame->state.moved || frame->state.sp_set)
-		frame_exit_jump(frame);
-	else
-		frame_exit_return(frame);
+	finish_return(frame);
 }
 
 void hit_after(struct frame *frame, const struct hot_site *hot)

@@ -2,12 +2,15 @@
 
 #include <link.h>
 #include <pthread.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "core/backtrace.h"
 #include "core/error.h"
+#include "core/returns.h"
 #include "core/thread.h"
 
 size_t page_size;
@@ -22,7 +25,7 @@ static struct operation {
 	uint64_t signal_mask;
 	struct maps maps;
 	int maps_error;
-	bool has_maps, knows_alone, alone;
+	bool has_maps, knows_alone, alone, knows_debugged, debugged;
 } current;
 
 static uint64_t number;
@@ -55,6 +58,7 @@ static int start(void)
 	if (why)
 		return fail(ENOMEM, "%s", why);
 	threads_start();
+	returns_place();
 	started = true;
 	return 0;
 }
@@ -147,6 +151,28 @@ bool operation_alone(void)
 		current.alone = stat("/proc/self/task", &tasks) == 0 && tasks.st_nlink == 3 && !is_in_signal_handler();
 	current.knows_alone = true;
 	return current.alone;
+}
+
+static bool is_debugged(void)
+{
+	struct vec text = {0};
+	pid_t tracer = 0;
+	bool debugged;
+
+	if (read_thread_file(0, gettid(), "status", &text) == 0)
+		tracer = (pid_t)strtol(status_field(text.data, "TracerPid"), NULL, 10);
+	debugged = tracer && read_thread_file(tracer, tracer, "comm", &text) == 0 &&
+		   (strstr(text.data, "gdb") || strstr(text.data, "lldb"));
+	vec_free(&text);
+	return debugged;
+}
+
+bool operation_debugged(void)
+{
+	if (!current.knows_debugged)
+		current.debugged = is_debugged();
+	current.knows_debugged = true;
+	return current.debugged;
 }
 
 uint64_t *operation_signal_mask(void)

@@ -25,6 +25,9 @@ void operation_maps_changed(void);
 /* Whether nothing can be stopped in the middle of the program's code: no other thread, and no signal in progress. */
 bool operation_alone(void);
 
+/* Whether gdb or lldb is tracing this thread. */
+bool operation_debugged(void);
+
 /* The signal mask that this thread gets back. */
 uint64_t *operation_signal_mask(void);
 

@@ -40,13 +40,19 @@ static bool copy_tile(char *pool, const struct vec *tile)
 	return mprotect(pool, POOL_BYTES, PROT_READ | PROT_EXEC) == 0;
 }
 
+void returns_place(void)
+{
+	return_stubs = (char *)return_pool_start();
+	return_slots = (struct return_slot *)(return_stubs + POOL_BYTES);
+}
+
 int returns_start(void)
 {
-	char *pool = (char *)align_up((uintptr_t)arch_return_pool, 65536);
+	static bool mapped;
 	struct vec tile = {0};
 	int error = 0;
 
-	if (return_stubs)
+	if (mapped)
 		return 0;
 	if (!vec_grow(&tile, RETURN_TILE)) {
 		vec_free(&tile);
@@ -54,12 +60,9 @@ int returns_start(void)
 	}
 	for (size_t at = 0; at < RETURN_TILE; at += ARCH_STUB_SIZE)
 		arch_write_stub((uint8_t *)tile.data + at, at);
-	if (share_tile(pool, &tile) || copy_tile(pool, &tile)) {
-		return_slots = (struct return_slot *)(pool + POOL_BYTES);
-		STORE(return_stubs, pool);
-	} else {
+	mapped = share_tile(return_stubs, &tile) || copy_tile(return_stubs, &tile);
+	if (!mapped)
 		error = fail(errno == ENOMEM ? ENOMEM : EACCES, "cannot map the return stubs: %s", strerror(errno));
-	}
 	vec_free(&tile);
 	return error;
 }

@@ -6,7 +6,8 @@
 
 #include "arch/arch.h"
 
-/* Maps the pool, once, within an operation. In return_pool.c. */
+/* In return_pool.c. Any hit asks whether its caller is a stub, so their place is known before they are mapped. */
+void returns_place(void);
 int returns_start(void);
 
 /* The slot of the stub that holds this address, or NULL if it is not in one. */
@@ -14,7 +15,7 @@ static inline const struct return_slot *return_slot_at(uintptr_t address)
 {
 	uintptr_t index = (address - (uintptr_t)return_stubs) / ARCH_STUB_SIZE;
 
-	return return_stubs && index < RETURN_SLOTS ? &return_slots[index] : NULL;
+	return index < RETURN_SLOTS ? &return_slots[index] : NULL;
 }
 
 static inline uintptr_t real_caller(uintptr_t return_address)

@@ -198,6 +198,8 @@ void site_refresh(struct site *site)
 	if (live != 1 || !site->hot.entry)
 		sole = NULL;
 	routines = arch_routines(sole ? hook_path(sole) : PATH_GENERAL, site->hot.entry);
+	if (sole && site->current && site->current->layout.leave && site->current->inline_path == hook_path(sole))
+		routines.leave = (void (*)(void))(site->current->code + site->current->layout.leave);
 	STORE(site->hot.enter, routines.enter);
 	STORE(site->hot.leave, routines.leave);
 	__atomic_store_n(&site->hot.sole, sole ? &sole->hot : &no_hook, __ATOMIC_SEQ_CST);

@@ -119,7 +119,7 @@ static bool fits(const struct chunk *chunk, uintptr_t low, uintptr_t high)
 static bool map_margin(struct chunk *chunk, uintptr_t low, uintptr_t high)
 {
 	static bool taken[2];
-	size_t pool_size = 65536 + (size_t)RETURN_SLOTS * (ARCH_STUB_SIZE + SLOT_SIZE);
+	size_t pool_size = RETURN_POOL_ALIGN + (size_t)RETURN_SLOTS * (ARCH_STUB_SIZE + SLOT_SIZE);
 
 	for (int above = 0; ARCH_POOL_MARGIN && above < 2; above++) {
 		uintptr_t start = (uintptr_t)arch_return_pool + (above ? pool_size : -(size_t)ARCH_POOL_MARGIN);
@@ -166,7 +166,7 @@ uintptr_t space_for_detour(uintptr_t low, uintptr_t high, uintptr_t near)
 	return 0;
 }
 
-void space_keep_detour(size_t size)
+void space_keep_detour(uintptr_t end)
 {
-	last_chunk->next += align_up(size, ARCH_DETOUR_ALIGN);
+	last_chunk->next = align_up(end, ARCH_DETOUR_ALIGN);
 }

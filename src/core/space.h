@@ -15,5 +15,5 @@ bool map_code(uintptr_t address, size_t size);
 /* The start of DETOUR_MAX free bytes within [low, high], as close to `near` as is easy; or 0. */
 uintptr_t space_for_detour(uintptr_t low, uintptr_t high, uintptr_t near);
 
-/* Keeps the first `size` of the bytes that space_for_detour() last returned. */
-void space_keep_detour(size_t size);
+/* Keeps the bytes that space_for_detour() last returned, up to `end`. */
+void space_keep_detour(uintptr_t end);

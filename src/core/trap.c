@@ -169,38 +169,22 @@ static int has_no_trap_coming(pid_t tid, const char *status, int64_t *first_seen
 	return now - *first_seen > DELIVERY_NS;
 }
 
-/* Other tracers, such as strace, pass a SIGTRAP on. A debugger keeps it, and resumes inside the instruction. */
-static bool is_debugged(void)
-{
-	struct vec text = {0};
-	pid_t tracer = 0;
-	bool debugged;
-
-	if (read_thread_file(0, gettid(), "status", &text) == 0)
-		tracer = (pid_t)strtol(status_field(text.data, "TracerPid"), NULL, 10);
-	debugged = tracer && read_thread_file(tracer, tracer, "comm", &text) == 0 &&
-		   (strstr(text.data, "gdb") || strstr(text.data, "lldb"));
-	vec_free(&text);
-	return debugged;
-}
-
 const char *trap_refused(const struct module *module, const struct function *function)
 {
 	static uint64_t checked_in;
-	static bool checked_started, deliverable, debugged;
+	static bool checked_started, deliverable;
 
 	if (may_run_blocked(module, function))
 		return "it needs a trap, and libc may run it with signals blocked";
 	if (failed_in == operation_number())
 		return "it needs a trap, and libc's signal functions cannot be probed to keep SIGTRAP deliverable";
-	if (checked_in != operation_number())
-		debugged = is_debugged();
 	/* Once we hold libc's mask functions, no thread can come to block it, so that check is the one that counts. */
 	if (checked_in != operation_number() || checked_started != started)
 		deliverable = !(*operation_signal_mask() & SIGNAL_BIT(SIGTRAP)) && other_threads_come_to(takes_traps);
 	checked_in = operation_number();
 	checked_started = started;
-	if (debugged)
+	/* Other tracers, such as strace, pass a SIGTRAP on. A debugger keeps it, and resumes inside the instruction. */
+	if (operation_debugged())
 		return "it needs a trap, which the debugger would take for its own";
 	return deliverable ? NULL : "it needs a trap, and a thread blocks SIGTRAP";
 }

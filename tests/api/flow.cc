@@ -359,19 +359,25 @@ TEST(functions_that_read_their_caller_are_refused_and_guarded)
 
 TEST(an_exception_may_leave_a_handler)
 {
-	probe *thrower = attach("tail", handlers([](probe_hit *, void *) { throw 5; }, nullptr, nullptr));
-	int caught = 0;
+	probe_handler *throws = [](probe_hit *, void *) { throw 5; };
+	probe_handler *const kinds[][2] = {{throws, nullptr}, {throws, throws}, {nullptr, throws}};
 
-	for (int i = 0; i < 2; i++) {
-		try {
-			outer(nothing);
-		} catch (int five) {
-			caught += five;
+	for (const auto &kind : kinds) {
+		probe *thrower = attach("tail", handlers(kind[0], kind[1], nullptr));
+		int caught = 0;
+
+		destroyed = 0;
+		for (int i = 0; i < 3; i++) {
+			try {
+				outer(nothing);
+			} catch (int five) {
+				caught += five;
+			}
 		}
+		assert_int_equal(caught, 15);
+		assert_int_equal(destroyed, kind[0] ? 3 : 6);
+		detach(thrower);
 	}
-	assert_int_equal(caught, 10);
-	assert_int_equal(destroyed, 2);
-	detach(thrower);
 }
 
 TEST(a_thread_recovers_from_a_longjmp_out_of_a_handler)

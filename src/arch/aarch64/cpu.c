@@ -15,7 +15,7 @@ struct cpu cpu __attribute__((aligned(4096)));
 const char *arch_init(void)
 {
 	cpu.thread_offset = (uintptr_t)&hot_thread - (uintptr_t)__builtin_thread_pointer();
-	cpu.stubs = align_up((uintptr_t)arch_return_pool, 65536);
+	cpu.stubs = return_pool_start();
 	cpu.buckets = return_buckets;
 	cpu.slots = cpu.stubs + (uintptr_t)POOL_SIZE;
 	cpu.hwcap = getauxval(AT_HWCAP);

@@ -70,7 +70,7 @@ struct vectors {
 /* What arch_init() found. It starts a page, so that the routines reach two fields with adrp and ldp. */
 extern struct cpu {
 	uintptr_t thread_offset; /* of hot_thread from the thread pointer */
-	uintptr_t stubs;	 /* what return_stubs is, or is going to be */
+	uintptr_t stubs;	 /* return_stubs */
 	uint32_t *buckets;
 	uintptr_t slots;
 	uint64_t hwcap, hwcap2;

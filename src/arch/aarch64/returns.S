@@ -32,7 +32,7 @@ LABEL arch_return_pool
 	.cfi_escape DW_OP_dup, DW_OP_lit(0), DW_OP_eq, DW_OP_bra, 10, 0
 	/* is lowered by one, unless the signal return lies there. */
 	.cfi_escape DW_OP_dup, DW_OP_deref_size, 4, DW_OP_const4u, BYTES4(MOV_X8_SIGRETURN), DW_OP_ne, DW_OP_minus
-	.skip 65536 + POOL_SIZE
+	.skip RETURN_POOL_ALIGN + POOL_SIZE
 	.cfi_endproc
 	.skip RETURN_SLOTS * SLOT_SIZE
 	.size arch_return_pool,.-arch_return_pool

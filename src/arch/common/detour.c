@@ -12,13 +12,17 @@ struct hit_routines arch_routines(int path, uint8_t entry)
 }
 
 const char *arch_build_detour(const struct detour_request *request, uintptr_t at, uint8_t bytes[DETOUR_MAX],
-			      struct detour_layout *layout)
+			      size_t *size, struct detour_layout *layout)
 {
 	struct code code = {.bytes = bytes, .capacity = DETOUR_MAX, .address = at};
 
 	*layout = (struct detour_layout){0};
 	if (request->counts) {
 		emit_counting(&code, request, layout);
+#if ARCH_INLINES
+	} else if (request->inline_path) {
+		emit_inline(&code, request, layout);
+#endif
 	} else {
 		if (request->site) {
 			emit_prologue(&code, request);
@@ -26,6 +30,6 @@ const char *arch_build_detour(const struct detour_request *request, uintptr_t at
 		}
 		emit_body(&code, request, layout);
 	}
-	layout->size = code.size;
+	*size = code.size;
 	return code.error;
 }

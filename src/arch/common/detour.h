@@ -15,6 +15,9 @@ void emit_body(struct code *code, const struct detour_request *request, struct d
 /* A whole detour that counts its hit, and enters a routine only when it cannot. */
 void emit_counting(struct code *code, const struct detour_request *request, struct detour_layout *layout);
 
+/* A whole detour with its own copy of request->inline_path's routines. Only with ARCH_INLINES. */
+void emit_inline(struct code *code, const struct detour_request *request, struct detour_layout *layout);
+
 /* In hit.S. */
 void enter_general(void), inside_general(void), leave_general(void);
 

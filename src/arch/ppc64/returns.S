@@ -28,7 +28,7 @@ LABEL arch_return_pool
 		DW_OP_mul, DW_OP_plus
 	.cfi_escape DW_CFA_val_expression, DWARF_LR, 13, CALLER
 	.cfi_escape DW_CFA_val_expression, DWARF_PC, 15, CALLER, DW_OP_lit(1), DW_OP_minus
-	.skip 65536 + POOL_SIZE
+	.skip RETURN_POOL_ALIGN + POOL_SIZE
 	.cfi_endproc
 	.skip RETURN_SLOTS * SLOT_SIZE
 	.size arch_return_pool,.-arch_return_pool

@@ -40,6 +40,10 @@
 	.cfi_rel_offset %\reg,\slot
 .endm
 
+.macro FORGET_ONE reg,slot
+	.cfi_restore %\reg
+.endm
+
 /* The scratch registers but for rax. */
 .macro SCRATCH do
 	\do rsi,F_RSI
@@ -63,7 +67,8 @@
 
 .macro EXIT_TO_NEXT
 	mov F_RAX(%rsp),%rax
+	.cfi_restore %rax
 	MOVE_SP F_TOP-EXIT_DEPTH
 	jmp *(F_NEXT - F_TOP + EXIT_DEPTH)(%rsp)
 .endm
-			   /* clang-format on */
+					     /* clang-format on */

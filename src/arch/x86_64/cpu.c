@@ -1,5 +1,6 @@
 /* The running processor: its features, its rules for changing code, and its signal context. */
 #include <cpuid.h>
+#include <errno.h>
 #include <ucontext.h>
 
 #include "base/util.h"
@@ -9,6 +10,8 @@
 #define XCR0_AVX512 0xe6
 
 uint8_t vector_width = 16;
+int32_t thread_offset;
+int64_t errno_from_thread;
 
 static void find_vector_width(void)
 {
@@ -25,6 +28,11 @@ static void find_vector_width(void)
 
 const char *arch_init(void)
 {
+	uintptr_t thread_pointer;
+
+	__asm__("mov %%fs:0,%0" : "=r"(thread_pointer));
+	thread_offset = (int32_t)((uintptr_t)&hot_thread - thread_pointer);
+	errno_from_thread = (int64_t)((uintptr_t)&errno - thread_pointer);
 	find_vector_width();
 	return disassembler_open() ? NULL : "Capstone cannot start";
 }

@@ -2,17 +2,20 @@
 #include "arch/common/detour.h"
 #include "arch/common/relocate.h"
 
-/* In fast.S. */
+/* In fast.S and full.S. */
 void enter_bare(void), enter_bare_return(void), leave_bare(void);
 void enter_light(void), enter_light_return(void), leave_light(void);
+void enter_full(void), enter_full_return(void), leave_full(void);
 
 struct hit_routines fast_routines(int path)
 {
 	static const struct hit_routines routines[PATHS] = {
 		[PATH_BARE] = {enter_bare},
 		[PATH_LIGHT] = {enter_light},
+		[PATH_FULL] = {enter_full},
 		[PATH_BARE_RETURN] = {enter_bare_return, leave_bare},
 		[PATH_LIGHT_RETURN] = {enter_light_return, leave_light},
+		[PATH_FULL_RETURN] = {enter_full_return, leave_full},
 	};
 
 	return routines[path];
@@ -43,14 +46,6 @@ void emit_body(struct code *code, const struct detour_request *request, struct d
 		emit_endbr(code);
 	}
 	relocate(code, request, layout);
-}
-
-static int32_t thread_offset(void)
-{
-	uintptr_t thread_pointer;
-
-	__asm__("mov %%fs:0,%0" : "=r"(thread_pointer));
-	return (int32_t)((uintptr_t)&hot_thread - thread_pointer);
 }
 
 /* add, or, and, sub, xor, cmp and test: they set every arithmetic flag, and read none. */
@@ -100,7 +95,7 @@ void emit_counting(struct code *code, const struct detour_request *request, stru
 		emit_push(code, RCX);
 		emit_flags_to_ax(code);
 	}
-	emit_load_tls(code, scratch, thread_offset());
+	emit_load_tls(code, scratch, thread_offset);
 	emit_compare_zero(code, scratch, THREAD_MARK);
 	marked = emit_forward(code, JNE);
 	emit_load(code, scratch, scratch, THREAD_COUNTERS + 8 * request->counter_set);

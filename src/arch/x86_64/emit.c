@@ -78,6 +78,11 @@ void emit_jmp_memory(struct code *code, enum gpr base, int32_t offset)
 	emit_operand(code, 4, base, offset);
 }
 
+void emit_call(struct code *code, enum gpr reg)
+{
+	EMIT(code, 0xff, 0xd0 | reg);
+}
+
 void emit_call_memory(struct code *code, enum gpr base, int32_t offset)
 {
 	EMIT(code, 0xff);
@@ -171,6 +176,34 @@ void emit_endbr(struct code *code)
 void emit_int3(struct code *code)
 {
 	EMIT(code, 0xcc);
+}
+
+void emit_nops(struct code *code, size_t size)
+{
+	/* nopw 0(%rax,%rax), with as many prefixes as every processor takes at full speed */
+	static const uint8_t longest[] = {0x66, 0x66, 0x66, 0x0f, 0x1f, 0x84, 0, 0, 0, 0, 0};
+
+	for (size_t length; size; size -= length) {
+		length = MIN(size, size < 8 ? 4 : sizeof longest);
+		if (length < 8)
+			emit_bytes(code, (const uint8_t[]){0x66, 0x66, 0x66, 0x90} + 4 - length, length);
+		else
+			emit_bytes(code, longest + sizeof longest - length, length);
+	}
+}
+
+void emit_copy(struct code *code, const struct insn *insn)
+{
+	size_t operand_end = insn->length - insn->immediate_size;
+	struct memory_operand memory;
+
+	if (insn_memory(insn, &memory) && memory.base == RIP) {
+		emit_bytes(code, insn->bytes, operand_end - 4);
+		emit_rel32(code, insn_end(insn) + memory.displacement, insn->immediate_size);
+		emit_bytes(code, insn->bytes + operand_end, insn->immediate_size);
+	} else {
+		emit_bytes(code, insn->bytes, insn->length);
+	}
 }
 
 void emit_push_target(struct code *code, const struct insn *insn, int32_t lowered)

@@ -18,6 +18,7 @@ void emit_jmp_anywhere(struct code *code, uintptr_t target);
 void emit_jcc(struct code *code, unsigned condition, uintptr_t target);
 void emit_xbegin(struct code *code, uintptr_t target);
 void emit_jmp_memory(struct code *code, enum gpr base, int32_t offset);
+void emit_call(struct code *code, enum gpr reg);
 void emit_call_memory(struct code *code, enum gpr base, int32_t offset);
 void emit_push_memory(struct code *code, enum gpr base, int32_t offset);
 void emit_push(struct code *code, enum gpr reg);
@@ -34,6 +35,10 @@ void emit_flags_to_ax(struct code *code);
 void emit_flags_from_ax(struct code *code);
 void emit_endbr(struct code *code);
 void emit_int3(struct code *code);
+void emit_nops(struct code *code, size_t size);
+
+/* Copies an instruction at the same length, so that its memory operand means what it did in place. */
+void emit_copy(struct code *code, const struct insn *insn);
 
 /* Pushes the target of an indirect jump or call, now that rsp is `lowered` bytes below where that ran. */
 void emit_push_target(struct code *code, const struct insn *insn, int32_t lowered);

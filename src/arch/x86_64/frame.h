@@ -31,6 +31,9 @@
 #define F_SP 208
 #define F_SS 216
 #define F_JUMPS 224
+#define F_MXCSR F_CS /* these three until a jump needs their place */
+#define F_X87_STATUS (F_CS + 4)
+#define F_X87_CONTROL (F_CS + 6)
 #define F_NEXT 232
 #define F_RAX 240
 #define F_CALL_SP (F_NEXT - 40) /* where a bare routine's pushes end */
@@ -48,13 +51,23 @@
 #define ARCH_STUB_RETURN 9
 #define POOL_SIZE (RETURN_SLOTS * ARCH_STUB_SIZE)
 
+/* A template of fast.S has room for each handler, and for `resume` with the body. These constants follow it. */
+#define HANDLER_ROOM_SIZE 48
+#define BODY_ROOM_SIZE 96
+#define C_THREAD 0
+#define C_BUCKETS 8
+#define C_STUBS 16
+#define C_SLOTS 24
+#define C_RESUME_AND_RETURN 32
+#define C_LEAVE_GENERAL 40
+#define C_HANDLERS 48
+#define C_FIRST_WORDS 64
+#define C_SIZE 80
+
 /* What arch_call_full() saves. */
-#define V_MXCSR 0
-#define V_X87_CONTROL 4
-#define V_X87_STATUS 6
-#define V_WIDTH 8
-#define V_X87_SAVED 9
-#define V_SCRATCH 12
+#define V_WIDTH 0
+#define V_X87_SAVED 1
+#define V_SCRATCH 4
 #define V_X87 16
 #define V_MASKS 128
 #define V_REGISTERS 192
@@ -71,12 +84,10 @@ struct frame {
 };
 
 struct vectors {
-	uint32_t mxcsr;
-	uint16_t x87_control, x87_status;
 	uint8_t width; /* how many bytes of registers 0 to 15 are saved; the rest were zero */
 	uint8_t x87_saved;
 	uint32_t scratch;
-	uint8_t x87[112];
+	_Alignas(16) uint8_t x87[112];
 	uint64_t masks[8];
 	uint8_t registers[32][64];
 };
@@ -89,6 +100,10 @@ HOT_OFFSET(vectors, registers, V_REGISTERS);
 
 /* The size of this processor's vector registers. */
 extern uint8_t vector_width;
+
+/* How far hot_thread and errno lie from the thread pointer. */
+extern int32_t thread_offset;
+extern int64_t errno_from_thread;
 
 /* A `resume` that only returns. */
 extern const char resume_and_return[];

@@ -4,6 +4,44 @@
  */
 #include "asm.h"
 
+#define DIRECTION_FLAG 0x400
+
+.macro SAVE_PRESERVED
+	PRESERVED SAVE_ONE
+	SCRATCH DESCRIBE_ONE
+	PRESERVED DESCRIBE_ONE
+	.cfi_rel_offset %rax,F_RAX
+.endm
+
+.macro KEEP_FRAME
+	mov %rsp,%rbx
+	.cfi_def_cfa_register %rbx
+.endm
+
+/* Once the stack pointer has gone up, any signal may overwrite the frame, so no rule may lead there. */
+.macro RESTORE_ALL inside=0
+	mov %rbx,%rsp
+	.cfi_def_cfa_register %rsp
+	SCRATCH LOAD_ONE
+	PRESERVED LOAD_ONE
+	SCRATCH FORGET_ONE
+	PRESERVED FORGET_ONE
+	.if \inside
+	.cfi_undefined %rip
+	.endif
+.endm
+
+/* popf is slow. Bit 3 of the second byte is the overflow flag, and bit 2 the direction flag, which label 4 sets. */
+.macro RESTORE_FLAGS
+	movzbl F_FLAGS+1(%rsp),%eax
+	test $DIRECTION_FLAG >> 8,%al
+	jnz 4f
+2:	and $8,%al
+	add $0x78,%al
+	mov F_FLAGS(%rsp),%ah
+	sahf
+.endm
+
 /* Inside a function, a routine unwinds like a signal frame, to the probed instruction. */
 .macro GENERAL name,core,inside,pushed
 FUNCTION \name
@@ -17,45 +55,33 @@ FUNCTION \name
 	.endif
 	MOVE_SP \pushed-F_RAX
 	SCRATCH SAVE_ONE
-	PRESERVED SAVE_ONE
-	SCRATCH DESCRIBE_ONE
-	PRESERVED DESCRIBE_ONE
-	.cfi_rel_offset %rax,F_RAX
+	SAVE_PRESERVED
 	.if \inside
 	mov SITE_ADDRESS(%rax),%rcx
 	mov %rcx,F_PC(%rsp)
 	.cfi_rel_offset %rip,F_PC
 	.endif
-	mov %rsp,%rbx
-	.cfi_def_cfa_register %rbx
 	pushfq
+	CFA_AT .Lcfa+8
 	pop %rcx
+	CFA_AT .Lcfa-8
+	KEEP_FRAME
+	and $-16,%rsp
 	mov %rcx,F_FLAGS(%rbx)
-	test $0x400,%ecx
-	jnz 3f
-1:	and $-16,%rsp
-	mov %rbx,%rdi
+	test $DIRECTION_FLAG,%ecx
+	jz 1f
+	cld
+1:	mov %rbx,%rdi
 	mov %rax,%rsi
 	call \core
-	mov %rbx,%rsp
-	.cfi_def_cfa_register %rsp
-	SCRATCH LOAD_ONE
-	PRESERVED LOAD_ONE
+.Lexit_\name:
+	RESTORE_ALL \inside
 	cmpb $0,F_JUMPS(%rsp)
 	jne 5f
-	/* popf is slow. Bit 3 of the second byte is the overflow flag, and bit 2 the direction flag. */
-	movzbl F_FLAGS+1(%rsp),%eax
-	test $4,%al
-	jnz 4f
-2:	and $8,%al
-	add $0x78,%al
-	mov F_FLAGS(%rsp),%ah
-	sahf
+	RESTORE_FLAGS
 	REMEMBER_STATE
 	EXIT_TO_NEXT
 	RESTORE_STATE
-3:	cld
-	jmp 1b
 4:	std
 	jmp 2b
 	/* iretq sets the pc, the flags and the stack pointer at once, and needs no register to do it. */
@@ -74,6 +100,7 @@ LABEL arch_general_start
 	GENERAL inside_general,hit_enter,1,0
 	GENERAL after_general,hit_after,1,8
 	GENERAL leave_general,hit_leave,0,0
+#include "full.S"
 LABEL arch_general_end
 
 FUNCTION resume_and_return

@@ -11,5 +11,6 @@
 #define ARCH_DETOUR_ALIGN 8
 #define ARCH_DWARF_SP 7
 #define ARCH_CALL_PUSHES 8
+#define ARCH_INLINES 1
 
 #define CACHE_LINE 64

@@ -1,5 +1,5 @@
 # Besides the files that every back end has.
-arch_sources = []
+arch_sources = files('inline.c')
 
 # What arch_syscall() calls from a light handler.
 arch_light_sources = []

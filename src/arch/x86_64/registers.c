@@ -66,9 +66,9 @@ void *arch_register(struct frame *frame, int reg, size_t *size)
 	}
 	if (reg < FIRST_X87)
 		return avx512 ? &vectors->masks[reg - FIRST_MASK] : NULL;
-	*size = reg == MXCSR ? sizeof vectors->mxcsr : 10;
+	*size = reg == MXCSR ? sizeof(uint32_t) : 10;
 	if (reg == MXCSR)
-		return &vectors->mxcsr;
+		return (char *)frame + F_MXCSR;
 	return vectors->x87_saved ? vectors->x87 + 28 + *size * (reg - FIRST_X87) : NULL;
 }
 

@@ -71,16 +71,8 @@ static void leave_through_stack(struct code *code, const struct detour_request *
 
 static void copy(struct code *code, const struct insn *insn)
 {
-	size_t operand_end = insn->length - insn->immediate_size;
-	struct memory_operand memory;
-
-	if (insn_memory(insn, &memory) && memory.base == RIP) {
-		emit_bytes(code, insn->bytes, operand_end - 4);
-		emit_rel32(code, insn_end(insn) + memory.displacement, insn->immediate_size);
-		emit_bytes(code, insn->bytes + operand_end, insn->immediate_size);
-	} else if (!insn_is_nop(insn)) {
-		emit_bytes(code, insn->bytes, insn->length);
-	}
+	if (!insn_is_nop(insn))
+		emit_copy(code, insn);
 	if (insn_is_syscall(insn))
 		emit_movabs(code, RCX, insn_end(insn));
 }
@@ -154,7 +146,7 @@ void relocate(struct code *code, const struct detour_request *request, struct de
 			return;
 		}
 		if (offset && offset <= COUNT_OF(layout->inner))
-			layout->inner[offset - 1] = code->size;
+			layout->inner[offset - 1] = code->size - layout->body + 1;
 		confirm(code, &insn);
 		relocate_one(code, request, &insn);
 		/* The span is then a sled of nops, which can be entered anywhere. */

@@ -25,7 +25,7 @@ LABEL arch_return_pool
 		ADD_IF(DW_OP_ge, 15, 8), ADD_IF(DW_OP_ge, 20, RED_ZONE), ADD_IF(DW_OP_ge, 21, 8)
 	.cfi_escape DW_CFA_val_expression, DWARF_RIP, 14, DW_OP_rip, DW_OP_const1s, (256 - ARCH_STUB_SIZE), DW_OP_and, \
 		DW_OP_const4u, BYTES4(POOL_SIZE + SLOT_CALLER), DW_OP_plus, DW_OP_deref, DW_OP_lit(1), DW_OP_minus
-	.skip 65536 + POOL_SIZE
+	.skip RETURN_POOL_ALIGN + POOL_SIZE
 	.cfi_endproc
 	.skip RETURN_SLOTS * SLOT_SIZE
 	.size arch_return_pool,.-arch_return_pool

@@ -150,11 +150,12 @@ static void displace_directly(struct sequence *sequence)
 	for (uint32_t *site = sequence->words + sequence->first; site < sequence->words + sequence->end; site++) {
 		struct detour_request request = {.address = (uintptr_t)site, .span = sizeof *site};
 		struct detour_layout layout;
+		size_t size;
 
 		memcpy(request.original, site, sizeof *site);
-		assert_null(arch_build_detour(&request, (uintptr_t)detour, detour, &layout));
+		assert_null(arch_build_detour(&request, (uintptr_t)detour, detour, &size, &layout));
 		arch_encode_hop((uint8_t *)site, (uintptr_t)site, (uintptr_t)detour);
-		detour += layout.size;
+		detour += size;
 	}
 	protect(sequence, PROT_EXEC);
 }

@@ -283,17 +283,18 @@ TEST(the_copy_of_a_prefixed_instruction_crosses_no_boundary)
 		struct detour_request request = {.address = (uintptr_t)site, .span = 8};
 		struct program copy = {NULL, site + 64 + shift};
 		struct detour_layout layout;
+		size_t size;
 		uint32_t code[DETOUR_MAX / 4];
 
 		program.at = site;
 		put_relative(&program, true, 14, 3, site - 100);
 		put(&program, BLR);
 		memcpy(request.original, site, request.span);
-		assert_null(arch_build_detour(&request, (uintptr_t)copy.at, (uint8_t *)code, &layout));
+		assert_null(arch_build_detour(&request, (uintptr_t)copy.at, (uint8_t *)code, &size, &layout));
 		assert_int_equal(code[0] == NOP, shift == 15);
 		program.at = site;
 		put(&program, B((char *)copy.at - (char *)site));
-		for (size_t i = 0; i < layout.size / 4U; i++)
+		for (size_t i = 0; i < size / 4U; i++)
 			put(&copy, code[i]);
 		assert_ptr_equal(run_program(&program, state_number(0)).gpr[3], site - 100);
 	}

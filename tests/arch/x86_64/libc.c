@@ -33,7 +33,7 @@ static void check_instruction(const struct insn *insn, size_t *known)
 		++*known;
 	}
 	memcpy(request.original, insn->bytes, insn->length);
-	why = arch_build_detour(&request, insn->address + (1 << 24), code, &layout);
+	why = arch_build_detour(&request, insn->address + (1 << 24), code, &(size_t){0}, &layout);
 	if (why)
 		fail_msg("%#lx: %s", insn->address, why);
 }

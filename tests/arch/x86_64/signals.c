@@ -5,13 +5,16 @@
 #include "support.h"
 
 #define SIGNAL_STACK (1 << 17)
+#define RED_ZONE 128
+#define SCRIBBLED 4096
 
 /* clang-format off */
 __asm__(".pushsection .text\n.p2align 4\n"
 	ASM_FUNCTION(leaf, "mov %rdi,-128(%rsp); .globl inside; inside: mov -128(%rsp),%rax; inc %rax; ret")
 	ASM_FUNCTION(tail, "lea 1(%rdi),%rdi; nop; jmp leaf")
-	ASM_FUNCTION(stepped, "pushfq; orw $0x100,(%rsp); popfq; push %rax; call tail; pop %rcx;"
-		"pushfq; andw $~0x100,(%rsp); popfq; ret")
+	ASM_FUNCTION(stepped, ".cfi_startproc; push %rbp; .cfi_def_cfa_offset 16; .cfi_offset %rbp,-16; mov %rsp,%rbp;"
+		".cfi_def_cfa_register %rbp; pushfq; orw $0x100,(%rsp); popfq; call tail;"
+		"pushfq; andw $~0x100,(%rsp); popfq; pop %rbp; ret; .cfi_endproc")
 	".popsection");
 /* clang-format on */
 long tail(long), stepped(long);
@@ -19,10 +22,14 @@ extern const char inside[];
 
 static long steps, open_calls, wrong;
 
-static void on_step(int signal)
+/* What lies below the red zone is any signal's to overwrite, so no unwind rule may point there. */
+static void on_step(int signal, siginfo_t *info, void *context)
 {
+	char *sp = (char *)((ucontext_t *)context)->uc_mcontext.gregs[REG_RSP];
 	void *frames[8];
 
+	if (sp < (char *)frames)
+		memset(sp - RED_ZONE - SCRIBBLED, 0x5a, SCRIBBLED);
 	steps++;
 	wrong += tail(steps) != steps + 2;
 	backtrace(frames, 8);
@@ -51,6 +58,19 @@ static void light_return(struct probe_hit *hit, void *data)
 	wrong += *(uint64_t *)probe_call_data(hit) != probe_retval(hit);
 }
 
+/* These are too long to be run by the detour itself. */
+static void long_bare_entry(struct probe_hit *hit, void *data)
+{
+	__asm__ volatile(".skip 128,0x90");
+	bare_entry(hit, data);
+}
+
+static void long_light_entry(struct probe_hit *hit, void *data)
+{
+	__asm__ volatile(".skip 128,0x90");
+	light_entry(hit, data);
+}
+
 static void full_entry(struct probe_hit *hit, void *data)
 {
 	errno = 0;
@@ -73,12 +93,14 @@ static void step_through_every_path(int flags)
 	probe_handler *const kinds[][2] = {{NULL, NULL},
 					   {full_only, NULL},
 					   {bare_entry, bare_return},
+					   {long_bare_entry, bare_return},
 					   {light_entry, light_return},
+					   {long_light_entry, light_return},
 					   {full_entry, full_return}};
 	void *frame;
 
 	backtrace(&frame, 1);
-	sigaction(SIGTRAP, &(struct sigaction){.sa_handler = on_step, .sa_flags = flags}, NULL);
+	sigaction(SIGTRAP, &(struct sigaction){.sa_sigaction = on_step, .sa_flags = SA_SIGINFO | flags}, NULL);
 	for (size_t kind = 0; kind < sizeof kinds / sizeof *kinds; kind++) {
 		struct probe_opts opts =
 			PROBE_OPTS(.on_entry = kinds[kind][0], .on_return = kinds[kind][1], .data = (void *)2,

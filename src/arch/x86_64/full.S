@@ -1,0 +1,137 @@
+/*
+ * The fast routines for full handlers. hit.S includes them among the general ones, since their handlers can unwind.
+ * They fill in the whole frame, and leave it to hit.c to finish a hit whose handler asked for anything.
+ */
+#include "steps.h"
+#include "vector_steps.h"
+
+/* Gives up if the direction flag is set, as it never is at a compiler's call. */
+.macro FULL name
+	ROUTINE \name
+	.cfi_personality 0x1b,hit_personality
+	pushfq
+	CFA_AT .Lcfa+8
+	MOVE_SP 8-F_RAX
+	REMEMBER_STATE
+	SCRATCH SAVE_ONE
+	mov F_NEXT(%rsp),%rsi
+	mov %rax,%rcx
+	mov %rsi,F_FLAGS(%rsp)
+	test $DIRECTION_FLAG,%esi
+	jnz 9f
+	lea F_TOP+8(%rsp),%r8
+	mov %r8,F_STACK_ARGS(%rsp)
+.endm
+
+/* As frame_open() and call_full() have it. Leaves the thread in r12 and the site in r14. */
+.macro FULL_CALL name,which,phase
+	SAVE_PRESERVED
+	KEEP_FRAME
+	READ_ENVIRONMENT rbx
+	mov %rdi,%r12
+	mov %rcx,%r14
+	mov %rcx,F_STATE + STATE_SITE(%rbx)
+	mov %rax,F_STATE + STATE_HOOK(%rbx)
+	movl $\phase,F_STATE + STATE_PHASE(%rbx)
+	movq $0,F_SKIPPED(%rbx)
+	mov errno_from_thread(%rip),%r13
+	mov %fs:(%r13),%ecx
+	mov %ecx,F_STATE + STATE_ERRNO(%rbx)
+	mov %rbx,%rdi
+	mov HOOK_DATA(%rax),%rsi
+	mov \which(%rax),%rdx
+	SAVE_VECTORS \name
+	mov %rsp,F_STATE + STATE_VECTORS(%rbx)
+	call *%rdx
+	RESTORE_VECTORS \name
+	mov F_STATE + STATE_ERRNO(%rbx),%ecx
+	mov %ecx,%fs:(%r13)
+	mov F_STATE + STATE_PHASE(%rbx),%eax
+	xor $\phase,%eax
+.endm
+
+/* Leaves `resume` in rax. Label 7 has the core finish. */
+.macro FULL_ENTRY name
+	mov F_RAX(%rsp),%r8
+	mov %r8,F_RETVAL(%rsp)
+	mov SITE_ADDRESS(%rcx),%r8
+	mov %r8,F_PC(%rsp)
+	lea F_TOP(%rsp),%r8
+	mov %r8,F_SP(%rsp)
+	FULL_CALL \name,HOOK_ON_ENTRY,PHASE_ENTRY
+	or F_SKIPPED(%rbx),%rax
+	jnz 7f
+	mov SITE_RESUME(%r14),%rax
+.endm
+
+.macro FULL_RESTORE
+	movq $0,THREAD_MARK(%r12)
+	.cfi_remember_state
+	RESTORE_ALL
+	RESTORE_FLAGS
+.endm
+
+/* A call's stub is still in `next`. */
+.macro FULL_RARELY name,core,general
+	.cfi_restore_state
+7:	movq $0,F_JUMPS(%rbx)
+	mov %rbx,%rdi
+	mov F_NEXT(%rbx),%rsi
+	call \core
+	jmp .Lexit_\general
+	VECTORS_RARELY \name
+	RESTORE_STATE
+4:	std
+	jmp 2b
+.endm
+
+.macro FULL_GIVE_UP name,leaves=0
+8:	movq $0,THREAD_MARK(%rdi)
+9:	mov %rcx,%rax
+	SCRATCH LOAD_ONE
+	push F_FLAGS(%rsp)
+	CFA_AT .Lcfa+8
+	popfq
+	CFA_AT .Lcfa-8
+	MOVE_SP F_RAX
+	GIVE_UP \name,\leaves
+.endm
+
+FULL enter_full
+	MARK PATH_FULL
+	movq $0,F_NEXT(%rsp)
+	STORE_CALLER
+	FULL_ENTRY enter_full
+	mov %rax,F_NEXT(%rbx)
+	FULL_RESTORE
+	EXIT_TO_NEXT
+	FULL_RARELY enter_full,hit_finish_entry,enter_general
+	STORE_CALLER_RARELY
+	FULL_GIVE_UP enter_full
+
+FULL enter_full_return
+	OPEN_CALL PATH_FULL_RETURN
+	FULL_ENTRY enter_full_return
+	add $RESUME_SIZE,%rax
+	mov %rax,F_TOP(%rbx)
+	FULL_RESTORE
+	EXIT_TO_NEXT
+	FULL_RARELY enter_full_return,hit_finish_entry,enter_general
+	FIND_SLOT_RARELY
+	FULL_GIVE_UP enter_full_return
+
+FULL leave_full
+	CLOSE_CALL PATH_FULL_RETURN
+	mov %r8,F_PC(%rsp)
+	lea F_TOP+8(%rsp),%r8
+	mov %r8,F_SP(%rsp)
+	FULL_CALL leave_full,HOOK_ON_RETURN,PHASE_RETURN
+	jnz 7f
+	FULL_RESTORE
+	mov F_RETVAL(%rsp),%rax
+	.cfi_restore %rax
+	MOVE_SP F_TOP
+	ret
+	FULL_RARELY leave_full,hit_finish_return,leave_general
+	STORE_CALLER_RARELY
+	FULL_GIVE_UP leave_full,1
