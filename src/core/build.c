@@ -6,7 +6,7 @@
 #include "core/trap.h"
 
 #define CLAIM_TRIES 3
-#define INLINE_ALIGN 64
+#define FETCH_LINE 64
 
 /* Thousands of copies of the routines would crowd the program out of the instruction cache. */
 #define INLINE_SITES_MAX 32
@@ -98,6 +98,12 @@ static uintptr_t find_space(uintptr_t address, uintptr_t hop)
 	return at;
 }
 
+/* A detour that does its work itself starts a line, so that a hit fetches as few as it can. */
+static uintptr_t place_for(const struct detour_request *request, uintptr_t hop)
+{
+	return align_up(find_space(request->address, hop), request->inline_path || request->counts ? FETCH_LINE : 1);
+}
+
 static uint64_t key_of(const struct detour_request *request)
 {
 	uint64_t key =
@@ -119,8 +125,7 @@ static struct detour *make_detour(struct site *site, const struct detour_request
 
 	while (detour && (detour->is_hop || detour->key != key || !reaches(hop, detour->code)))
 		detour = detour->next;
-	made.code = detour ? detour->code
-			   : align_up(find_space(request->address, hop), request->inline_path ? INLINE_ALIGN : 1);
+	made.code = detour ? detour->code : place_for(request, hop);
 	build->error = made.code ? ENOTSUP : ENOMEM;
 	build->why = made.code ? arch_build_detour(request, made.code, code, &size, &made.layout)
 			       : "there is no free memory for a detour within branch range";

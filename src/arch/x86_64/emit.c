@@ -111,6 +111,16 @@ void emit_move_sp(struct code *code, int32_t by)
 	emit_operand(code, RSP, RSP, by);
 }
 
+void emit_add(struct code *code, enum gpr reg, int8_t value)
+{
+	EMIT(code, REX_W, 0x83, 0xc0 | reg, value);
+}
+
+void emit_subtract(struct code *code, enum gpr reg, int8_t value)
+{
+	EMIT(code, REX_W, 0x83, 0xe8 | reg, value);
+}
+
 void emit_movabs(struct code *code, enum gpr reg, uint64_t value)
 {
 	EMIT(code, REX_W, 0xb8 | reg);

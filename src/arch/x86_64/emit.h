@@ -24,6 +24,8 @@ void emit_push_memory(struct code *code, enum gpr base, int32_t offset);
 void emit_push(struct code *code, enum gpr reg);
 void emit_pop(struct code *code, enum gpr reg);
 void emit_move_sp(struct code *code, int32_t by); /* leaves the flags alone */
+void emit_add(struct code *code, enum gpr reg, int8_t value);
+void emit_subtract(struct code *code, enum gpr reg, int8_t value);
 void emit_movabs(struct code *code, enum gpr reg, uint64_t value);
 void emit_load(struct code *code, enum gpr reg, enum gpr base, int32_t offset);
 void emit_load_tls(struct code *code, enum gpr reg, int32_t offset);

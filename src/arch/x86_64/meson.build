@@ -1,5 +1,5 @@
 # Besides the files that every back end has.
-arch_sources = files('inline.c')
+arch_sources = files('count.c', 'inline.c')
 
 # What arch_syscall() calls from a light handler.
 arch_light_sources = []
