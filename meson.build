@@ -56,7 +56,7 @@ integer_only_args = arch_args + arch_integer_only_args + ['-fno-stack-protector'
 resident_link_args = ['-Wl,-z,nodelete', '-Wl,-z,now', '-Wl,-Bsymbolic-functions', '-Wl,--exclude-libs,libiberty.a']
 
 core_args = arch_args
-core_deps = [dependency('capstone', version: '>= 4.0', include_type: 'system'), dependency('libelf'), dependency('threads')]
+core_deps = arch_deps + [dependency('libelf'), dependency('threads')]
 
 # Reads MiniDebugInfo.
 lzma = dependency('liblzma', required: get_option('minidebuginfo'))

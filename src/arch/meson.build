@@ -1,3 +1,4 @@
+arch_deps = []
 subdir(isa)
 
 foreach name : [

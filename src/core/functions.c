@@ -204,7 +204,7 @@ struct function *function_before(const struct module *module, uintptr_t address)
 		return NULL;
 	/* With no branch to mispredict. */
 	for (; count > 1; count -= count / 2)
-		first += (first[count / 2].start <= offset) * (count / 2);
+		first += -(size_t)(first[count / 2].start <= offset) & count / 2;
 	return first;
 }
 

@@ -4,7 +4,7 @@
 #include <ucontext.h>
 
 #include "base/util.h"
-#include "decode.h"
+#include "disassembler.h"
 
 #define XCR0_AVX 0x06
 #define XCR0_AVX512 0xe6

@@ -181,29 +181,3 @@ bool insn_is_endbr(const struct insn *insn)
 {
 	return insn->length == 4 && memcmp(insn->bytes, "\xf3\x0f\x1e\xfa", 4) == 0;
 }
-
-static csh capstone;
-static cs_insn *capstone_insn;
-
-bool disassembler_open(void)
-{
-	/* Capstone 4 crashes when its own first allocations fail, and makes the last of them on first use. */
-	static const uint8_t nop[] = {0x90};
-	void *room = malloc(1 << 16);
-
-	if (!room)
-		return false;
-	free(room);
-	if (!capstone && cs_open(CS_ARCH_X86, CS_MODE_64, &capstone) != CS_ERR_OK)
-		return false;
-	cs_option(capstone, CS_OPT_DETAIL, CS_OPT_ON);
-	capstone_insn = capstone_insn ? capstone_insn : cs_malloc(capstone);
-	return capstone_insn && disassemble(nop, sizeof nop, 0);
-}
-
-const cs_insn *disassemble(const uint8_t *bytes, size_t size, uintptr_t address)
-{
-	uint64_t at = address;
-
-	return cs_disasm_iter(capstone, &bytes, &size, &at, capstone_insn) ? capstone_insn : NULL;
-}

@@ -4,8 +4,6 @@
  */
 #pragma once
 
-#include <capstone.h>
-
 #include "arch/arch.h"
 
 enum flow {
@@ -84,7 +82,3 @@ static inline unsigned insn_extension(const struct insn *insn)
 {
 	return insn->bytes[insn->modrm_at] >> 3 & 7;
 }
-
-/* Capstone's reading of an instruction, valid until the next call; NULL if it has none. */
-const cs_insn *disassemble(const uint8_t *bytes, size_t size, uintptr_t address);
-bool disassembler_open(void);

@@ -1,6 +1,6 @@
 /* Says which path each instruction of a handler needs, and where it may lead. Any doubt means the full one. */
 #include "arch/common/walk.h"
-#include "decode.h"
+#include "disassembler.h"
 
 #define DEPTH_UNKNOWN INT64_MIN
 

@@ -1,5 +1,12 @@
 # Besides the files that every back end has.
-arch_sources = files('count.c', 'inline.c')
+arch_sources = files('count.c', 'disassembler.c', 'inline.c')
+
+# Statically if that can go into a shared library; disassembler.c says why.
+capstone = dependency('capstone', version: '>= 4.0', include_type: 'system', static: get_option('static_capstone'))
+if not cc.links('int cs_open(); int f() { return cs_open(); }', args: ['-shared', '-fPIC'], dependencies: capstone)
+  capstone = dependency('capstone', version: '>= 4.0', include_type: 'system', static: false)
+endif
+arch_deps = [capstone]
 
 # What arch_syscall() calls from a light handler.
 arch_light_sources = []

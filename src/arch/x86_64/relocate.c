@@ -1,6 +1,6 @@
 #include "arch/common/relocate.h"
 
-#include "base/util.h"
+#include "disassembler.h"
 
 /* In hit.S. It is entered like hot_site.enter, but with the next pc pushed as well. */
 void after_general(void);
@@ -18,18 +18,6 @@ const char *relocate_refused(const struct insn *insn)
 	if (insn_memory(insn, &memory) && memory.base == RIP && memchr(insn->bytes, 0x67, insn->opcode_at))
 		return "it has a 32-bit pc-relative operand";
 	return NULL;
-}
-
-/* Capstone knows neither AVX-512 mask instructions nor all that came after them, whose layout is regular. */
-static void confirm(struct code *code, const struct insn *insn)
-{
-	const cs_insn *second;
-
-	if (insn->length == 1)
-		return;
-	second = disassemble(insn->bytes, insn->length, insn->address);
-	if (second ? second->size != insn->length : !insn->vex && insn->map == 0)
-		code_fail(code, "Capstone does not read the instruction as we do");
 }
 
 static void begin_after(struct code *code, int32_t popped)
@@ -147,7 +135,8 @@ void relocate(struct code *code, const struct detour_request *request, struct de
 		}
 		if (offset && offset <= COUNT_OF(layout->inner))
 			layout->inner[offset - 1] = code->size - layout->body + 1;
-		confirm(code, &insn);
+		if (!disassembler_agrees(&insn))
+			code_fail(code, "Capstone does not read the instruction as we do");
 		relocate_one(code, request, &insn);
 		/* The span is then a sled of nops, which can be entered anywhere. */
 		if (request->after)

@@ -1,7 +1,7 @@
 /* Our decoder, relocator and planner against the instructions of a real library. */
 #include "base/util.h"
 #include "core/functions.h"
-#include "decode.h"
+#include "disassembler.h"
 #include "support.h"
 
 #define SITES_MOST 1100
