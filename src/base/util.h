@@ -13,6 +13,8 @@
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 #define PRINTF_LIKE(at) __attribute__((format(printf, at, (at) + 1)))
+#define ALWAYS_INLINE inline __attribute__((always_inline))
+#define OUT_OF_LINE __attribute__((noinline))
 #define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
 
 #define LOAD(place) __atomic_load_n(&(place), __ATOMIC_ACQUIRE)

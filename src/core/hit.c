@@ -8,9 +8,6 @@
 #include "core/returns.h"
 #include "core/site.h"
 
-#define ALWAYS_INLINE inline __attribute__((always_inline))
-#define OUT_OF_LINE __attribute__((noinline))
-
 static ALWAYS_INLINE void call_full(struct frame *frame, probe_handler *handler, void *data)
 {
 	int *program_errno = thread_errno();

@@ -49,6 +49,7 @@ static int on_match(struct probe_site *site, void *data)
 		return 0;
 	*point = (struct point){collector, function,	     collector->generation, watch->spec, collector - collectors,
 				true,	   watch->entry_only};
+	record_prepare(point);
 	site->data = point;
 	site->counter = function;
 	return 1;

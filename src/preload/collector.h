@@ -15,6 +15,8 @@ struct point {
 	uint16_t spec;
 	uint8_t slot; /* likewise */
 	bool taken, entry_only;
+	uint8_t event_bits;
+	uint32_t event; /* how its recorded entries start */
 };
 
 struct collector {
@@ -48,6 +50,7 @@ void collector_announce(struct collector *collector, enum session_state state, c
 /* The light handlers are in fast.c. The general ones in calls.c serve every mode, with or without a filter. */
 uint64_t *count_array(void *collector);
 probe_handler latency_entry, latency_return, record_entry, record_return;
+void record_prepare(struct point *point);
 probe_handler call_entry, call_return;
 extern const size_t call_data_size;
 

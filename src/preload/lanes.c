@@ -56,7 +56,7 @@ struct writer *writer_claim(struct collector *collector)
 		}
 		writer->body = session_lane_body(&collector->session, writer->lane - collector->session.shared->lanes);
 		writer->pid = pid;
-		writer->limit = 0;
+		writer->limit = writer->straight_limit = 0;
 		writer->stalled = writer->announced = false;
 	}
 	writer->generation = forking || pid != own_pid ? 0 : collector->generation;

@@ -11,8 +11,9 @@ struct writer {
 	bool stalled, announced;
 	struct lane *lane;
 	char *body;
-	uint64_t limit;	    /* the ring's head may go this far with no further check */
-	uint64_t ticks, sp; /* of the last recorded event */
+	uint64_t limit;		 /* the ring's head may go this far with no further check */
+	uint64_t straight_limit; /* below this, a short recorded event has room in one piece */
+	uint64_t ticks, sp;	 /* of the last recorded event */
 };
 
 extern THREAD_LOCAL struct writer writers[COLLECTORS_MAX];
