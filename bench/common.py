@@ -17,6 +17,10 @@ class NotRun(Exception):
     """A program or a privilege is missing."""
 
 
+class Failed(Exception):
+    """A program ended with an error."""
+
+
 @dataclass
 class Table:
     title: str
@@ -75,7 +79,10 @@ def need(name: str) -> str:
 
 
 def run(*words: Word) -> str:
-    return subprocess.run([str(word) for word in words], capture_output=True, text=True, check=True).stdout
+    done = subprocess.run([str(word) for word in words], capture_output=True, text=True, check=False)
+    if done.returncode:
+        raise Failed(f"{words[0]} ended with status {done.returncode}: {done.stderr}")
+    return done.stdout
 
 
 def seconds(*words: Word) -> float:

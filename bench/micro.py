@@ -1,12 +1,11 @@
 """The cost of a hit and of attaching, beside the peers."""
 
 import re
-import subprocess
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from common import Bench, Cell, NotRun, Table, Word, expect, figures, in_turns, need, run
+from common import Bench, Cell, Failed, NotRun, Table, Word, expect, figures, in_turns, need, run
 
 FAST_CALLS = 2_000_000
 SLOW_CALLS = 20_000
@@ -41,7 +40,9 @@ def hits(bench: Bench) -> list[Table]:
         ["a light handler", added["framed_light"], added["framed_light_return"]],
         ["any handler", added["framed_full"], added["framed_full_return"]],
         ["on a compiler's patch site", ns["padded_ours"] - ns["padded_none"], ""],
-        ["inside a function", added["framed_inside"], ""],
+        ["inside a function, ignoring its hit", added["framed_inside"], ""],
+        ["inside a function, light", added["framed_light_inside"], ""],
+        ["a breakpoint and an empty signal handler", added["floor_trap"], ""],
         ["by trap", "", added["framed_trap_return"]],
         ["disabled", "", added["framed_disabled"]],
         ["detached", "", added["framed_detached"]],
@@ -61,8 +62,8 @@ def hits(bench: Bench) -> list[Table]:
 def run_peer(*words: Word) -> str:
     try:
         return run(*words)
-    except subprocess.CalledProcessError as failure:
-        raise NotRun(failure.stderr) from failure
+    except Failed as failure:
+        raise NotRun(str(failure)) from failure
 
 
 def time_probe(bench: Bench, mode: str) -> float:

@@ -14,7 +14,6 @@ from functools import partial
 from common import Bench, Cell, NotRun, Table, Word, expect, figures, in_turns, need, run, seconds
 from micro import run_peer, uftrace_calls
 
-REQUESTS = 20_000
 SQL = """
 create table t(id integer primary key, n, s);
 with recursive c(i) as (select 1 union all select i + 1 from c where i < 60000)
@@ -25,10 +24,10 @@ select count(*), sum(length(s)) from (select n, max(s) s from t group by n order
 
 
 @contextmanager
-def running(*words: Word) -> Iterator[subprocess.Popen[str]]:
+def running(*words: Word, errors: int | None = None) -> Iterator[subprocess.Popen[str]]:
     """The program runs until its input closes or it gets SIGTERM."""
     with subprocess.Popen(
-        [str(word) for word in words], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+        [str(word) for word in words], stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=errors, text=True
     ) as process:
         try:
             yield process
@@ -113,39 +112,31 @@ def coverage(bench: Bench) -> list[Table]:
     ]
 
 
-def requests_a_second(bench: Bench, server: str, command: str) -> float:
-    output = run(need("redis-benchmark"), "-s", bench.folder / server, "-t", command, "-n", REQUESTS, "-c", 16, "--csv")
-    return float(output.splitlines()[-1].split(",")[1].strip('"'))
-
-
 def spread(ratios: list[float]) -> list[Cell]:
     """The median, and its standard error from the interquartile range."""
     low, median, high = statistics.quantiles(ratios)
-    return [f"{median:.1%}", f"{0.93 * (high - low) / len(ratios) ** 0.5:.1%}"]
+    return [f"{median:.2%}", f"{0.93 * (high - low) / len(ratios) ** 0.5:.2%}"]
+
+
+def redis_row(bench: Bench, command: str, pipeline: int) -> list[Cell]:
+    socket = bench.folder / f"{command}-{pipeline}"
+    client: list[Word] = [need("redis-benchmark"), "-s", socket, "-t", command, "-P", pipeline, "-n", 10**9, "--csv"]
+    server = [*redis_server(bench, socket.name), "--logfile", bench.folder / "log"]
+    with running("env", f"LD_PRELOAD={bench.own('redis.so')}", *server) as measuring:
+        while not socket.exists() and measuring.poll() is None:
+            time.sleep(0.01)
+        with running(*client, errors=subprocess.DEVNULL):
+            output = measuring.communicate(timeout=300)[0]
+    expect(measuring.returncode == 0, True)
+    pairs = [[float(ns) for ns in line.split()] for line in output.splitlines()]
+    rate = 1e9 / statistics.median(plain for plain, _ in pairs)
+    return [command.upper(), pipeline, rate, *spread([plain / probed for plain, probed in pairs])]
 
 
 def redis(bench: Bench) -> list[Table]:
-    rows: list[list[Cell]] = []
-    rounds = 40
-    with running(*redis_server(bench, "plain")), running(
-        *bench.under("latency", "processCommand"), "--", *redis_server(bench, "probed")
-    ):
-        time.sleep(1)
-        for command in ("set", "get"):
-            rates = in_turns(
-                rounds, {name: partial(requests_a_second, bench, name, command) for name in ("plain", "probed")}
-            )
-            ratios = [probed / plain for plain, probed in zip(rates["plain"], rates["probed"])]
-            rows.append([command.upper(), statistics.median(rates["plain"]), *spread(ratios)])
-    # Each run of redis-benchmark also asks for two settings.
-    expect(bench.calls("latency"), 2 * rounds * (REQUESTS + 2))
-    return [
-        Table(
-            "redis under probe latency processCommand",
-            ["command", "requests a second", "probed", "standard error"],
-            rows,
-        )
-    ]
+    rows = [redis_row(bench, command, pipeline) for pipeline in (1, 16) for command in ("set", "get")]
+    columns = ["command", "pipeline", "requests a second", "probed", "standard error"]
+    return [Table("redis with light handlers on processCommand's entry and return", columns, rows)]
 
 
 def grep(bench: Bench) -> list[Table]:
@@ -184,7 +175,9 @@ def sqlite(bench: Bench) -> list[Table]:
     (bench.folder / "script").write_text(".timer on" + SQL)
     rows = {mode: partial(timed, *bench.under(mode, "*sqlite3:*"), "--") for mode in ("count", "record")}
     uftrace: list[Word] = ["record", "-d", data, "--no-libcall", "--no-event", "-P", ".@libsqlite3"]
-    times = in_turns(7, {"unprobed": timed, **rows, "uftrace": lambda: timed(need("uftrace"), *uftrace)})
+    times = in_turns(5, {"record": rows["record"], "uftrace": lambda: timed(need("uftrace"), *uftrace)})
+    # Short runs need more turns to meet a quiet moment.
+    times |= in_turns(30, {"unprobed": timed, "count": rows["count"]})
     base = min(times["unprobed"])
     table: list[list[Cell]] = [["unprobed", base * 1e3, 1.0, "", ""]]
     for name in ("count", "record", "uftrace"):

@@ -24,7 +24,7 @@ MEASURED void count_hit(struct probe_hit *hit, void *data)
 static void read_hit(struct probe_hit *hit, void *data)
 {
 	(void)data;
-	hits += probe_caller(hit) != NULL;
+	hits += probe_arg(hit, 0) != UINT64_MAX;
 }
 
 static void call_unknown(struct probe_hit *hit, void *data)
@@ -34,12 +34,22 @@ static void call_unknown(struct probe_hit *hit, void *data)
 	unknown(hit, data);
 }
 
-double thread_ns(void)
+static double read_clock(clockid_t clock)
 {
 	struct timespec now;
 
-	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+	clock_gettime(clock, &now);
 	return (double)now.tv_sec * 1e9 + (double)now.tv_nsec;
+}
+
+double thread_ns(void)
+{
+	return read_clock(CLOCK_THREAD_CPUTIME_ID);
+}
+
+double wall_ns(void)
+{
+	return read_clock(CLOCK_MONOTONIC);
 }
 
 /* On this process only. The kernel's return probe has an entry probe inside it. */
@@ -72,7 +82,7 @@ static void arm(struct row *row)
 			   .flags = row->watcher == TRAP ? PROBE_FORCE_TRAP : PROBE_NO_TRAP);
 
 	row->kernel_event = row->watcher == KERNEL ? open_kernel_probe(row) : 0;
-	if (row->watcher == NOBODY || row->watcher == FLOOR || row->watcher == KERNEL)
+	if (row->watcher == NOBODY || row->watcher == FLOOR || row->watcher == SIGNAL_FLOOR || row->watcher == KERNEL)
 		return;
 	if (probe_attach(NULL, &opts, &row->probe) || (row->watcher == DISABLED && probe_disable(row->probe)) ||
 	    (row->watcher == DETACHED && probe_detach(row->probe))) {
@@ -99,7 +109,8 @@ MEASURED void call(void (*function)(void))
 
 static void run_round(struct row *row)
 {
-	uint64_t calls = row->watcher == TRAP || row->watcher == KERNEL ? SLOW_CALLS : FAST_CALLS,
+	uint64_t calls = row->watcher == TRAP || row->watcher == SIGNAL_FLOOR || row->watcher == KERNEL ? SLOW_CALLS
+													: FAST_CALLS,
 		 before = hits_of(row);
 	uint64_t each = row->watcher == KERNEL ? 1 : row->watcher >= DISABLED ? 0 : row->entry + row->returns;
 	double start = thread_ns(), ns;

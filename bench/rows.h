@@ -12,7 +12,8 @@
 
 enum watcher {
 	NOBODY,
-	FLOOR, /* the function has a hand-written detour */
+	FLOOR,	      /* the function has a hand-written detour */
+	SIGNAL_FLOOR, /* it has a breakpoint of its own */
 	COUNTER,
 	BARE,  /* a handler that only counts */
 	LIGHT, /* one that reads its hit */
@@ -39,5 +40,6 @@ void rows_measure(struct row *rows, size_t count);
 
 /* Processor time, so that waiting for a core does not count. */
 double thread_ns(void);
+double wall_ns(void);
 
 void count_hit(struct probe_hit *hit, void *data);

@@ -1,7 +1,8 @@
 /* What a hit costs, by the shape of the function and of the handler. Prints a name and ns a call on each line. */
+#include <math.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
-#include <time.h>
 
 #include "rows.h"
 
@@ -12,8 +13,9 @@ DECLARE(nop);
 DECLARE(push);
 DECLARE(ret);
 function framed_none, framed_count, framed_bare, framed_light, framed_full, framed_bare_return, framed_light_return,
-	framed_full_return, framed_trap_return, framed_inside, framed_disabled, framed_detached, framed_shared;
-function padded_none, padded_ours, floor_entry, floor_return;
+	framed_full_return, framed_trap_return, framed_inside, framed_light_inside, framed_disabled, framed_detached,
+	framed_shared;
+function padded_none, padded_ours, floor_entry, floor_return, floor_trap;
 
 #define ROW(function, ...)                       \
 	{                                        \
@@ -35,29 +37,51 @@ static void count_own(struct probe_hit *hit, void *data)
 	own_hits++;
 }
 
-static void *call_often(void *callee)
+struct caller {
+	function *callee;
+	pthread_barrier_t *start;
+	double began, ended;
+	long hits;
+};
+
+/* The first call is not timed, since it sets the thread up. */
+static void *call_often(void *argument)
 {
+	struct caller *caller = argument;
+	function *callee = caller->callee;
+
+	callee();
+	own_hits = 0;
+	pthread_barrier_wait(caller->start);
+	caller->began = wall_ns();
 	for (long i = 0; i < THREAD_CALLS; i++)
-		((function *)callee)();
-	return (void *)own_hits;
+		callee();
+	caller->ended = wall_ns();
+	caller->hits = own_hits;
+	return NULL;
 }
 
 /* Wall time a call, with so many threads calling at once; or 0 if their hits are wrong. */
 static double time_threads(function *callee, int count, long hits)
 {
-	struct timespec start, end;
+	double began = INFINITY, ended = 0;
+	struct caller callers[2];
+	pthread_barrier_t start;
 	pthread_t threads[2];
 	bool right = true;
-	void *seen;
 
-	clock_gettime(CLOCK_MONOTONIC, &start);
-	for (int i = 0; i < count; i++)
-		pthread_create(&threads[i], NULL, call_often, (void *)callee);
-	for (int i = 0; i < count; i++)
-		right &= pthread_join(threads[i], &seen) == 0 && (long)seen == hits;
-	clock_gettime(CLOCK_MONOTONIC, &end);
-	return right * ((double)(end.tv_sec - start.tv_sec) * 1e9 + (double)(end.tv_nsec - start.tv_nsec)) /
-	       THREAD_CALLS / count;
+	pthread_barrier_init(&start, NULL, count);
+	for (int i = 0; i < count; i++) {
+		callers[i] = (struct caller){callee, &start};
+		pthread_create(&threads[i], NULL, call_often, &callers[i]);
+	}
+	for (int i = 0; i < count; i++) {
+		right &= pthread_join(threads[i], NULL) == 0 && callers[i].hits == hits;
+		began = callers[i].began < began ? callers[i].began : began;
+		ended = callers[i].ended > ended ? callers[i].ended : ended;
+	}
+	pthread_barrier_destroy(&start);
+	return right * (ended - began) / THREAD_CALLS / count;
 }
 
 static void unrelated_work(void)
@@ -87,6 +111,12 @@ static bool measure_threads(void)
 	return best[0] > 0 && best[1] > 0;
 }
 
+static void count_signal(int signal)
+{
+	(void)signal;
+	count_hit(NULL, NULL);
+}
+
 int main(void)
 {
 	struct row rows[] = {
@@ -96,6 +126,7 @@ int main(void)
 		ROW(framed_none, NOBODY),
 		ROW(floor_entry, FLOOR, true),
 		ROW(floor_return, FLOOR, true, true),
+		ROW(floor_trap, SIGNAL_FLOOR, true),
 		ROW(framed_count, COUNTER, true),
 		ROW(framed_bare, BARE, true),
 		ROW(framed_light, LIGHT, true),
@@ -105,12 +136,14 @@ int main(void)
 		ROW(framed_full_return, FULL, true, true),
 		ROW(framed_trap_return, TRAP, true, true),
 		ROW(framed_inside, BARE, true, false, (char *)framed_inside + 6),
+		ROW(framed_light_inside, LIGHT, true, false, (char *)framed_light_inside + 6),
 		ROW(framed_disabled, DISABLED, true, true),
 		ROW(framed_detached, DETACHED, true, true),
 		ROW(padded_none, NOBODY),
 		ROW(padded_ours, BARE, true),
 	};
 
+	sigaction(SIGTRAP, &(struct sigaction){.sa_handler = count_signal}, NULL);
 	rows_measure(rows, sizeof rows / sizeof *rows);
 	for (size_t i = 0; i < sizeof rows / sizeof *rows; i++)
 		printf("%s %f\n", rows[i].name, rows[i].ns);

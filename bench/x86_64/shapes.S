@@ -25,7 +25,7 @@ BEGIN ret_\who
 END ret_\who
 	.endr
 
-	.irp who,none,count,bare,light,full,bare_return,light_return,full_return,trap_return,inside,disabled,detached,shared
+	.irp who,none,count,bare,light,full,bare_return,light_return,full_return,trap_return,inside,light_inside,disabled,detached,shared
 BEGIN framed_\who
 	push %rbp
 	mov %rsp,%rbp
@@ -77,6 +77,10 @@ END \name
 	xor %eax,%eax
 	jmp 3b
 .endm
+
+BEGIN floor_trap
+	int3
+END floor_trap
 
 	FLOOR floor_entry,0
 	FLOOR floor_return,1

@@ -15,8 +15,7 @@ static uint8_t inline_path_of(const struct hook *hook)
 {
 	const struct group *group = hook->group;
 
-	return group->probe->brief && group->count <= INLINE_SITES_MAX && hook->site->hot.entry &&
-			       hook_path(hook) % PATH_RETURNS < PATH_FULL
+	return group->probe->brief && group->count <= INLINE_SITES_MAX && hook_path(hook) % PATH_RETURNS < PATH_FULL
 		       ? hook_path(hook)
 		       : 0;
 }

@@ -6,12 +6,6 @@
 
 #define STRUCT_SIZE_MAX 4096
 
-static void do_nothing(struct probe_hit *hit, void *data)
-{
-	(void)hit;
-	(void)data;
-}
-
 static int path_of(const struct group *group)
 {
 	const struct probe *probe = group->probe;
@@ -78,7 +72,7 @@ static bool fill_hook(struct hook *hook, const struct draft *draft, const char *
 	const struct match *match = draft->match;
 	struct marker_note note;
 
-	hook->hot.on_entry = opts->on_entry ? opts->on_entry : do_nothing;
+	hook->hot.on_entry = opts->on_entry ? opts->on_entry : no_handler;
 	hook->hot.on_return = hook->group->guards ? NULL : opts->on_return;
 	hook->hot.data = draft->data;
 	hook->hot.key = ++serial << KEY_SERIAL_SHIFT | (align_up(opts->call_data_size, 16) + RECORD_SIZE);

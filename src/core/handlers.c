@@ -5,6 +5,12 @@
 
 #define BRIEF_MAX 128 /* bytes */
 
+void no_handler(struct probe_hit *hit, void *data)
+{
+	(void)hit;
+	(void)data;
+}
+
 /* Code outside modules may change, libc's may touch errno, ours reads the full frame, and a replacement is anything. */
 static size_t read_light_code(uintptr_t address, uint8_t *bytes, size_t size)
 {
@@ -35,18 +41,24 @@ void probe_classify(struct probe *probe)
 }
 
 #if ARCH_INLINES
-/* A copy outlives the probe, so it is made only of the program's own code, whose address can never mean other code. */
+/* A copy outlives the probe, so it is made only of code whose address can never mean other code. */
 static bool read_brief(probe_handler *handler, struct brief_handler *brief)
 {
+	const struct module *module = module_at((uintptr_t)handler);
 	uint8_t bytes[BRIEF_MAX];
-	struct code_view code = {bytes, read_light_code((uintptr_t)handler, bytes, sizeof bytes), (uintptr_t)handler};
-	size_t size = arch_brief_size(code);
+	struct code_view code = {bytes, 0, (uintptr_t)handler};
+	size_t size;
 
+	if (handler == no_handler)
+		code = (struct code_view){(const uint8_t *)handler, BRIEF_MAX, code.address};
+	else
+		code.size = read_light_code(code.address, bytes, sizeof bytes);
+	size = arch_brief_size(code);
 	if (!size || code.size < sizeof(uint64_t))
-		return !handler;
+		return false;
 	brief->address = code.address;
-	brief->size = size <= BRIEF_COPY_MAX && module_at(code.address)->is_main ? size : 0;
-	memcpy(brief->bytes, bytes, MAX(brief->size, sizeof(uint64_t)));
+	brief->size = size <= BRIEF_COPY_MAX && (module->is_main || handler == no_handler) ? size : 0;
+	memcpy(brief->bytes, code.bytes, MAX(brief->size, sizeof(uint64_t)));
 	return true;
 }
 
@@ -56,8 +68,8 @@ bool probe_is_brief(struct probe *probe)
 	const struct probe_opts *opts = &probe->opts;
 
 	return (opts->on_entry || opts->on_return) && MAX(probe->entry_path, probe->return_path) < PATH_FULL &&
-	       read_brief(opts->on_entry, &probe->handlers[0]) && read_brief(opts->on_return, &probe->handlers[1]) &&
-	       !operation_debugged();
+	       read_brief(opts->on_entry ? opts->on_entry : no_handler, &probe->handlers[0]) &&
+	       (!opts->on_return || read_brief(opts->on_return, &probe->handlers[1])) && !operation_debugged();
 }
 #else
 bool probe_is_brief(struct probe *probe)

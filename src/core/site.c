@@ -195,9 +195,9 @@ void site_refresh(struct site *site)
 			live++;
 		}
 	}
-	if (live != 1 || !site->hot.entry)
+	if (live != 1)
 		sole = NULL;
-	routines = arch_routines(sole ? hook_path(sole) : PATH_GENERAL, site->hot.entry);
+	routines = arch_routines(sole && site->hot.entry ? hook_path(sole) : PATH_GENERAL, site->hot.entry);
 	if (sole && site->current && site->current->layout.leave && site->current->inline_path == hook_path(sole))
 		routines.leave = (void (*)(void))(site->current->code + site->current->layout.leave);
 	STORE(site->hot.enter, routines.enter);

@@ -82,6 +82,9 @@ struct probe {
 	uint64_t missed, unattributed_before, unloaded_hits;
 };
 
+/* In handlers.c: hot_hook.on_entry for a probe that has none. */
+probe_handler no_handler;
+
 /* Needs no lock. */
 struct site *site_find(uintptr_t address);
 

@@ -26,7 +26,7 @@ static bool blows(void)
 /* NOLINTBEGIN(bugprone-reserved-identifier,readability-inconsistent-declaration-parameter-name) */
 void *__libc_malloc(size_t size), *__libc_calloc(size_t count, size_t size);
 
-/* Capstone crashes when an allocation of its own fails, so the library makes sure of the memory beforehand. */
+/* A shared Capstone crashes when an allocation of its own fails, so the library makes sure of the memory beforehand. */
 static bool is_capstone(void *caller)
 {
 	Dl_info where;

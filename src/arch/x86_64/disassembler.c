@@ -1,11 +1,17 @@
 #include "disassembler.h"
 
+#include <stdio.h>
+#include <stdlib.h>
+
 #include "base/util.h"
 
-/*
- * With Capstone linked statically, these keep its other architectures out. They have 75,000 relocations, which would
- * cost every probed process 2 ms and 1.7 MB.
- */
+#define MEMORY_NEEDED 65536
+
+static csh capstone;
+static cs_insn *capstone_insn;
+
+#ifdef STATIC_CAPSTONE
+/* These keep its other architectures out. Their 75,000 relocations would cost every probed process 2 ms and 1.7 MB. */
 #define LEFT_OUT(name)                                        \
 	cs_err name##_global_init(void), name##_option(void); \
 	cs_err name##_global_init(void)                       \
@@ -22,19 +28,63 @@ LEFT_OUT(AArch64) LEFT_OUT(ARM) LEFT_OUT(BPF) LEFT_OUT(EVM) LEFT_OUT(M680X) LEFT
 LEFT_OUT(Mips) LEFT_OUT(PPC) LEFT_OUT(RISCV) LEFT_OUT(SH) LEFT_OUT(Sparc) LEFT_OUT(SystemZ) LEFT_OUT(TMS320C64x)
 LEFT_OUT(TRICORE) LEFT_OUT(WASM) LEFT_OUT(XCore)
 
-static csh capstone;
-/* clang-format on */
-static cs_insn *capstone_insn;
 
+/* Enough for its handle, its index of instructions, and the one that we read into. */
+static _Alignas(16) char memory[MEMORY_NEEDED];
+/* clang-format on */
+
+static void *take_zeroed(size_t count, size_t size)
+{
+	static size_t used;
+	size_t start = used;
+
+	used += align_up(count * size, 16);
+	return used <= sizeof memory ? memory + start : calloc(count, size);
+}
+
+static void *take(size_t size)
+{
+	return take_zeroed(1, size);
+}
+
+static void release(void *block)
+{
+	if ((uintptr_t)block - (uintptr_t)memory >= sizeof memory)
+		free(block);
+}
+
+static void *refuse(void *block, size_t size)
+{
+	(void)block;
+	(void)size;
+	return NULL;
+}
+
+static bool ensure_memory(void)
+{
+	static const cs_opt_mem functions = {take, take_zeroed, refuse, release, vsnprintf};
+
+	return cs_option(0, CS_OPT_MEM, (size_t)&functions) == CS_ERR_OK;
+}
+#else
+/* The program may use the same Capstone, so its allocator is not ours to set. */
+static bool ensure_memory(void)
+{
+	void *volatile room = malloc(MEMORY_NEEDED);
+	bool enough = room;
+
+	free(room);
+	return enough;
+}
+#endif
+
+/* Capstone 4 crashes when its own first allocations fail, and makes the last of them on first use. */
 bool disassembler_open(void)
 {
-	/* Capstone 4 crashes when its own first allocations fail, and makes the last of them on first use. */
 	static const uint8_t nop[] = {0x90};
-	void *room = malloc(1 << 16);
 
-	if (!room)
+	if (!ensure_memory())
 		return false;
-	free(room);
 	if (!capstone && cs_open(CS_ARCH_X86, CS_MODE_64, &capstone) != CS_ERR_OK)
 		return false;
 	cs_option(capstone, CS_OPT_DETAIL, CS_OPT_ON);

@@ -78,9 +78,15 @@ void emit_jmp_memory(struct code *code, enum gpr base, int32_t offset)
 	emit_operand(code, 4, base, offset);
 }
 
-void emit_call(struct code *code, enum gpr reg)
+void emit_call_anywhere(struct code *code, uintptr_t target, enum gpr scratch)
 {
-	EMIT(code, 0xff, 0xd0 | reg);
+	if (distance(code_here(code), target) < ARCH_REACH) {
+		EMIT(code, 0xe8);
+		emit_rel32(code, target, 0);
+	} else {
+		emit_movabs(code, scratch, target);
+		EMIT(code, 0xff, 0xd0 | scratch);
+	}
 }
 
 void emit_call_memory(struct code *code, enum gpr base, int32_t offset)

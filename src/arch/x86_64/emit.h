@@ -18,7 +18,7 @@ void emit_jmp_anywhere(struct code *code, uintptr_t target);
 void emit_jcc(struct code *code, unsigned condition, uintptr_t target);
 void emit_xbegin(struct code *code, uintptr_t target);
 void emit_jmp_memory(struct code *code, enum gpr base, int32_t offset);
-void emit_call(struct code *code, enum gpr reg);
+void emit_call_anywhere(struct code *code, uintptr_t target, enum gpr scratch);
 void emit_call_memory(struct code *code, enum gpr base, int32_t offset);
 void emit_push_memory(struct code *code, enum gpr base, int32_t offset);
 void emit_push(struct code *code, enum gpr reg);

@@ -163,6 +163,13 @@
 	jne 2f
 .endm
 
+.macro FALL_THROUGH name
+	FRAMED_RESTORE
+	mov F_RAX(%rsp),%rax
+	lea F_TOP-EXIT_DEPTH(%rsp),%rsp
+	BODY_ROOM \name
+.endm
+
 .macro SKIP
 2:	mov F_RETVAL(%rsp),%rax
 	mov %rax,F_RAX(%rsp)
@@ -176,10 +183,7 @@
 	STORE_CALLER
 	LIGHT_ENTRY enter_light
 	.if .Ltemplate
-	FRAMED_RESTORE
-	mov F_RAX(%rsp),%rax
-	lea F_TOP-EXIT_DEPTH(%rsp),%rsp
-	BODY_ROOM enter_light
+	FALL_THROUGH enter_light
 	.endif
 1:	mov %rax,F_NEXT(%rsp)
 	FRAMED_RESTORE
@@ -188,6 +192,18 @@
 	SKIP
 	STORE_CALLER_RARELY
 	FRAMED_GIVE_UP enter_light
+.endm
+
+/* Inside a function there is no caller, and nothing to skip. It would need other unwind rules, so it is only a template. */
+.macro ENTER_INSIDE
+	.if .Ltemplate
+	FRAMED enter_inside
+	MARK PATH_LIGHT
+	movq $0,F_CALLER(%rsp)
+	LIGHT_CALL enter_inside,HOOK_ON_ENTRY
+	FALL_THROUGH enter_inside
+	FRAMED_GIVE_UP enter_inside
+	.endif
 .endm
 
 .macro ENTER_LIGHT_RETURN
@@ -241,4 +257,5 @@
 	BOTH_FORMS bare,ENTER_BARE
 	BOTH_FORMS bare_return,ENTER_BARE_RETURN,LEAVE_BARE,leave_bare
 	BOTH_FORMS light,ENTER_LIGHT
+	BOTH_FORMS inside,ENTER_INSIDE
 	BOTH_FORMS light_return,ENTER_LIGHT_RETURN,LEAVE_LIGHT,leave_light

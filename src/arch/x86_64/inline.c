@@ -12,7 +12,7 @@ extern const struct template
 	const uint8_t *body, *handlers[2]; /* the rooms */
 	const uint8_t *leave;
 }
-bare_template, bare_return_template, light_template, light_return_template;
+bare_template, bare_return_template, light_template, inside_template, light_return_template;
 
 static const struct template *const templates[PATHS] = {
 	[PATH_BARE] = &bare_template,
@@ -63,7 +63,8 @@ static void fill_handler_room(struct code room, const struct brief_handler *hand
 {
 	if (copy_handler(room, handler))
 		return;
-	emit_call(&room, RDX);
+	/* With cold predictors, a target that has to be loaded would hold the processor up. */
+	emit_call_anywhere(&room, handler->address, RDX);
 	emit_nops(&room, room.capacity - room.size);
 }
 
@@ -88,7 +89,9 @@ static void emit_constants(struct code *code, const struct brief_handler handler
 
 void emit_inline(struct code *code, const struct detour_request *request, struct detour_layout *layout)
 {
-	const struct template *template = templates[request->inline_path];
+	const struct template *template = request->inline_path == PATH_LIGHT && !request->entry
+						  ? &inside_template
+						  : templates[request->inline_path];
 	struct code body;
 	size_t start;
 

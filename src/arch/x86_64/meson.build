@@ -1,10 +1,16 @@
 # Besides the files that every back end has.
 arch_sources = files('count.c', 'disassembler.c', 'inline.c')
 
-# Statically if that can go into a shared library; disassembler.c says why.
-capstone = dependency('capstone', version: '>= 4.0', include_type: 'system', static: get_option('static_capstone'))
-if not cc.links('int cs_open(); int f() { return cs_open(); }', args: ['-shared', '-fPIC'], dependencies: capstone)
-  capstone = dependency('capstone', version: '>= 4.0', include_type: 'system', static: false)
+# Statically, if there is an archive that can go into a shared library; disassembler.c says why.
+capstone = dependency('capstone', version: '>= 4.0', include_type: 'system')
+archive = cc.find_library('capstone', static: true, required: false)
+if (
+  get_option('static_capstone')
+  and archive.found()
+  and cc.links('int cs_open(); int f() { return cs_open(); }', args: ['-shared', '-fPIC'], dependencies: archive)
+)
+  headers = capstone.partial_dependency(compile_args: true, includes: true)
+  capstone = declare_dependency(dependencies: [headers, archive], compile_args: '-DSTATIC_CAPSTONE')
 endif
 arch_deps = [capstone]
 
