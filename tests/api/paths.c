@@ -65,7 +65,7 @@ static __attribute__((noinline)) void something_else(void)
 #define FORMS 4
 #define EACH_FORM(form) for (size_t form = 0; form < FORMS; form++) /* NOLINT(bugprone-macro-parentheses): a name */
 
-HANDLER_FORMS(adds_one, seen++);
+HANDLER_FORMS(adds_one, seen += 1);
 HANDLER_FORMS(adds_ten, seen += 10);
 HANDLER_FORMS(adds_odd, if (probe_arg(hit, 0) & 1) seen += (uintptr_t)data);
 HANDLER_FORMS(notes_caller, seen = (uintptr_t)probe_caller(hit));

@@ -13,6 +13,7 @@ from pathlib import Path
 SOURCE = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("PROBE_BUILD", SOURCE / "build")).resolve()
 PROBE = BUILD / "src/cli/probe"
+LIBRARY = BUILD / "src/core/libprobe.so.1"
 SHIM = BUILD / "src/preload/libprobe-preload.so"
 FIXTURES = BUILD / "tests/fixtures"
 SUBJECT = FIXTURES / "subject"

@@ -115,6 +115,19 @@ class Attach(Case):
         self.report("count", "work", "-p", process.pid)
         self.assertEqual(process.wait(), 0)
 
+    def test_blocked_signals_stay_blocked_and_pending(self):
+        process = self.subject("pending")
+        status = Path(f"/proc/{process.pid}/status")
+
+        def signals():
+            return [line for line in status.read_text().splitlines() if line.startswith(("SigPnd", "ShdPnd", "SigBlk"))]
+
+        before = signals()
+        self.assertTrue(all(int(line.split()[1], 16) for line in before))
+        self.report("count", "work", "-p", process.pid, "-d", "0.01")
+        self.assertEqual(signals(), before)
+        self.feed(process, "a")
+
     def test_two_commands_at_once_in_a_process_that_links_the_library(self):
         process = self.subject("read", path=FIXTURES / "subject-linked")
         first = self.watch(process, "work")

@@ -3,9 +3,10 @@
 import json
 import os
 import resource
+import shutil
 import signal
 
-from harness import FIXTURES, PROBE, SHIM, SUBJECT, Case, calls, probe, program, run
+from harness import FIXTURES, LIBRARY, PROBE, SHIM, SUBJECT, Case, calls, probe, program, run
 
 
 class Following(Case):
@@ -105,6 +106,24 @@ class Standalone(Case):
             result = self.shim(words, SUBJECT, "spin")
             self.assertEqual((result.returncode, result.stdout), (125, ""))
             self.assertIn(message, result.stderr)
+
+    def test_a_privileged_program_ignores_the_words(self):
+        """Such a program takes its preloads from /etc alone, so it gets one of its own in a mount namespace."""
+        if os.geteuid() or run(program("unshare"), "-m", "true").returncode:
+            self.skipTest("making a mount namespace takes privileges")
+        if os.statvfs(self.folder).f_flag & os.ST_NOSUID:
+            self.skipTest("the temporary folder allows no set-user-ID programs")
+        library, shim, subject = (shutil.copy(path, self.folder) for path in (LIBRARY, SHIM, SUBJECT))
+        (self.folder / "etc").mkdir()
+        (self.folder / "etc/ld.so.preload").write_text(f"{library}\n{shim}\n")
+        self.folder.chmod(0o755)
+        os.chown(subject, 65534, 65534)
+        script = f"mount --bind {self.folder}/etc /etc && PROBE='count work' exec {subject} work 3"
+        for mode, report in ((0o755, r" 3  subject:work\n$"), (0o4755, "^$")):
+            os.chmod(subject, mode)
+            result = run(program("unshare"), "-m", "sh", "-c", script)
+            self.assertEqual(result.returncode, 0)
+            self.assertRegex(result.stderr, report)
 
     def test_without_words_it_does_nothing(self):
         result = run(SUBJECT, "work", 1, env={**os.environ, "LD_PRELOAD": str(SHIM)})

@@ -1,12 +1,14 @@
 """Each job of the command, on real programs and on one whose calls are known."""
 
 import json
+import os
 import platform
 import resource
 import struct
+import time
 from xml.etree import ElementTree
 
-from harness import FIXTURES, SOURCE, SUBJECT, Case, calls, probe, program, run
+from harness import FIXTURES, PROBE, SOURCE, SUBJECT, Case, calls, probe, program, run
 
 TAKES = "takes(small:s32, real:f64, text:str, single:f32, pair:ptr, large:u64, n:s32=[pair], inner:str=[pair+8]) -> f64"
 
@@ -181,6 +183,29 @@ class Record(Case):
         result = probe("report", path, "--format", "json")
         self.assertIn("cut off", result.stderr)
         self.assertAlmostEqual(calls(json.loads(result.stdout))["work"], 500000, delta=100000)
+
+    def test_large_numbers_and_long_calls_are_kept(self):
+        """After so many functions an index takes three bytes, and these calls last past two bytes of ticks."""
+        targets, path = ["libc:*", "libm:*", "spin", "work"], self.folder / "recording"
+        environment = {**os.environ, "LD_PRELOAD": "libm.so.6"}
+        for job, name, count in ((["work", 1000], "work", 1000), (["spin"], "spin", 200)):
+            result = probe("record", "-o", path, *targets, "--", SUBJECT, *job, env=environment)
+            table = json.loads(probe("report", path, "--format", "json").stdout)
+            self.assertEqual(calls(table)[name], count)
+        [total] = [row["total_ns"] for row in table["functions"] if row["name"] == "spin"]
+        self.assertGreater(total, 0.99 * sum(map(int, result.stdout.split())))
+
+    def test_a_terminal_is_shown_progress(self):
+        path = self.record("work", "--", SUBJECT, "work", 300000)
+        screen, terminal = os.openpty()
+        self.addCleanup(os.close, screen)
+        reader = self.start(PROBE, "report", path, "--format", "chrome", stderr=terminal)
+        os.close(terminal)
+        # The report waits on its output meanwhile.
+        reader.stdout.read(1)
+        time.sleep(0.3)
+        reader.stdout.read()
+        self.assertRegex(os.read(screen, 4096), rb"reading, \d+%")
 
     def test_version_1_opens_whole(self):
         result = probe("report", SOURCE / "tests/fixtures/version-1.rec", "--format", "json")

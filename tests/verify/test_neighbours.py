@@ -131,6 +131,17 @@ class Debugger(unittest.TestCase):
         output = self.debug("subject_*", "break in_handler", "ignore 1 2", "run", "bt", "delete", "continue", calls=4)
         self.assert_frames(output, "subject_middle", "subject_outer", "main")
 
+    def test_backtrace_from_a_brief_handler(self):
+        steps = ["set environment BRIEF=1", "tbreak attached", "run", "break on_return", "continue", "bt", "delete"]
+        output = self.debug("subject_inner", *steps, "continue", calls=2)
+        self.assert_frames(output, "subject_middle", "subject_outer", "main")
+
+    def test_names_come_from_a_debug_file_found_by_build_id(self):
+        asking = [need("gdb"), "-nx", "-batch", "-ex", "info address __libc_start_call_main", need_library("libc.so.6")]
+        if "is a function" not in run(asking).stdout:
+            self.skipTest("libc's debug symbols are not installed")
+        self.assertEqual(harness.count(["libc:__libc_start_call_main"], [need("true")]), {"__libc_start_call_main": 1})
+
     def test_finish_leaves_a_probed_frame(self):
         steps = ["tbreak subject_inner", "run", "up-silently", "finish", "bt", "continue"]
         self.assert_frames(self.debug("subject_[mo]*", *steps, calls=2), "subject_outer", "main")
