@@ -197,6 +197,7 @@ static inline void probe_set_arg(struct probe_hit *hit, unsigned n, uint64_t val
 		hit->stack_args[n - PROBE_REGISTER_ARGS] = value;
 }
 
+/* In on_return. */
 static inline uint64_t probe_retval(const struct probe_hit *hit)
 {
 	return hit->retval;
@@ -211,7 +212,8 @@ static inline void probe_set_retval(struct probe_hit *hit, uint64_t value)
 static inline void probe_skip(struct probe_hit *hit, uint64_t value)
 {
 	hit->retval = value;
-	hit->skipped = 1;
+	/* Compilers would merge two plain stores through a vector register, which takes the full detour. */
+	__atomic_store_n(&hit->skipped, 1, __ATOMIC_RELAXED);
 }
 
 /* This call's call_data_size bytes, zeroed at first and 16-byte aligned. */

@@ -11,6 +11,9 @@
 /* Thousands of copies of the routines would crowd the program out of the instruction cache. */
 #define INLINE_SITES_MAX 32
 
+/* Detours are kept for good, and a library of handlers may lie elsewhere each time that it is loaded. */
+#define INLINE_DETOURS_MAX 16
+
 static uint8_t inline_path_of(const struct hook *hook)
 {
 	const struct group *group = hook->group;
@@ -112,18 +115,33 @@ static uint64_t key_of(const struct detour_request *request)
 	return hash_bytes(key, request->handlers, request->handlers ? 2 * sizeof *request->handlers : 0);
 }
 
+static struct detour *find_detour(const struct site *site, uint64_t key, uintptr_t hop)
+{
+	struct detour *detour = site->detours;
+
+	while (detour && (detour->is_hop || detour->key != key || !reaches(hop, detour->code)))
+		detour = detour->next;
+	return detour;
+}
+
+static bool may_inline(const struct site *site, const struct detour_request *request, uintptr_t hop)
+{
+	size_t count = 0;
+
+	for (const struct detour *detour = site->detours; detour; detour = detour->next)
+		count += detour->inline_path != 0;
+	return count < INLINE_DETOURS_MAX || find_detour(site, key_of(request), hop);
+}
+
 /* An old detour is built again too, in case it was never written. If it was, no byte differs. */
 static struct detour *make_detour(struct site *site, const struct detour_request *request, uintptr_t hop,
 				  struct staging *staging, struct build *build)
 {
-	uint64_t key = key_of(request);
-	struct detour *detour = site->detours,
-		      made = {.key = key, .span = request->span, .inline_path = request->inline_path};
+	struct detour made = {.key = key_of(request), .span = request->span, .inline_path = request->inline_path};
+	struct detour *detour = find_detour(site, made.key, hop);
 	uint8_t code[DETOUR_MAX];
 	size_t size;
 
-	while (detour && (detour->is_hop || detour->key != key || !reaches(hop, detour->code)))
-		detour = detour->next;
 	made.code = detour ? detour->code : place_for(request, hop);
 	build->error = made.code ? ENOTSUP : ENOMEM;
 	build->why = made.code ? arch_build_detour(request, made.code, code, &size, &made.layout)
@@ -187,6 +205,10 @@ static bool build_branch(const struct room *room, const struct wish *wish, struc
 	uintptr_t way_in;
 
 	fill_request(&request, room, wish, branch);
+	if (request.inline_path && !may_inline(room->site, &request, branch->hop)) {
+		request.inline_path = 0;
+		request.handlers = NULL;
+	}
 	detour = make_detour(room->site, &request, branch->hop, staging, build);
 	if (!detour)
 		return false;

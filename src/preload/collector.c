@@ -43,13 +43,15 @@ static int on_match(struct probe_site *site, void *data)
 	const struct watch *watch = data;
 	struct collector *collector = watch->collector;
 	int function = sites_admit(&collector->session, &collector->options, watch->spec, site);
-	struct point *point = function < 0 ? NULL : &collector->points[function];
+	struct point *point = function < 0 ? NULL : &collector->points[function], fresh;
 
 	if (!point || (point->taken && point->spec != watch->spec))
 		return 0;
-	*point = (struct point){collector, function,	     collector->generation, watch->spec, collector - collectors,
-				true,	   watch->entry_only};
-	record_prepare(point);
+	/* Hits may be reading it, if the same function is loaded twice, so it never holds half a value. */
+	fresh = (struct point){collector, function,	    collector->generation, watch->spec, collector - collectors,
+			       true,	  watch->entry_only};
+	record_prepare(&fresh);
+	*point = fresh;
 	site->data = point;
 	site->counter = function;
 	return 1;

@@ -166,6 +166,23 @@ TEST(a_site_runs_the_handlers_that_it_has_now)
 	}
 }
 
+TARGET void notes_alignment(struct probe_hit *hit, void *data)
+{
+	_Alignas(16) volatile char aligned;
+	uintptr_t address = (uintptr_t)&aligned;
+
+	KEEP(address);
+	seen |= address % 16;
+}
+
+TEST(a_tiny_handler_has_its_stack_aligned)
+{
+	attach("triple", handlers(notes_alignment, notes_alignment, NULL));
+	EACH_ROUND(n)
+		triple(n);
+	assert_int_equal(seen, 0);
+}
+
 TEST(a_probe_on_a_tiny_handler_misses_its_runs)
 {
 	struct tally tally = {0};

@@ -41,7 +41,7 @@ is_native() {
 
 need_toolchain() {
 	if is_native; then
-		need_packages g++ meson ninja-build pkg-config libcapstone-dev libelf-dev liblzma-dev libiberty-dev \
+		need_packages g++ meson ninja-build pkg-config libelf-dev liblzma-dev libiberty-dev \
 			libcmocka-dev systemtap-sdt-dev
 	else
 		need_packages "g++-$triplet" meson ninja-build pkg-config qemu-user

@@ -64,6 +64,6 @@ class Packaging(unittest.TestCase):
             "project('hello', 'c')\n"
             "executable('hello', 'hello.c', dependencies: dependency('libprobe', allow_fallback: true))\n"
         )
-        self.run_here("meson", "setup", "build", "--force-fallback-for=libprobe")
+        self.run_here("meson", "setup", "build", "--force-fallback-for=libprobe", "-Dlibprobe:static_capstone=false")
         self.run_here("ninja", "-C", "build")
         self.assert_both_work("build/hello", "build/subprojects/libprobe/src/cli/probe")

@@ -11,7 +11,7 @@
 
 /*
  * A template has room for a copy of the handler, which stands in for the call while the hook has that handler and
- * nobody has put a probe or a breakpoint on it. Otherwise label 7 calls it.
+ * nobody has put a probe or a breakpoint on its entry. Otherwise label 7 calls it.
  */
 .macro CALL_HANDLER name,which
 	mov HOOK_DATA(%rax),%rsi
@@ -72,7 +72,6 @@
 .endm
 
 .macro BARE_EXIT name,falls_through
-	BARE_RESTORE
 	mov 8(%rsp),%rax
 	MOVE_SP F_TOP-F_NEXT-EXIT_DEPTH
 	.if !\falls_through
@@ -94,6 +93,7 @@
 	BARE enter_bare,SITE_RESUME(%rax)
 	MARK PATH_BARE
 	BARE_CALL enter_bare,HOOK_ON_ENTRY
+	BARE_RESTORE
 	BARE_EXIT enter_bare,.Ltemplate
 	BARE_GIVE_UP enter_bare
 .endm
@@ -117,15 +117,16 @@
 	sub $POOL_SIZE,%rsi
 	mov %rsi,F_NEXT-F_CALL_SP(%rsp)
 	BARE_CALL enter_bare_return,HOOK_ON_ENTRY
+	BARE_RESTORE
 	.if .Ltemplate
 	lea .Lroom_enter_bare_return + RESUME_SIZE(%rip),%rax
 	.else
-	mov F_NEXT-F_CALL_SP(%rsp),%rax
+	mov (%rsp),%rax
 	mov POOL_SIZE + SLOT_SITE(%rax),%rax
 	mov SITE_RESUME(%rax),%rax
-	add $RESUME_SIZE,%rax
+	lea RESUME_SIZE(%rax),%rax
 	.endif
-	mov %rax,F_TOP-F_CALL_SP(%rsp)
+	mov %rax,F_TOP-F_NEXT(%rsp)
 	BARE_EXIT enter_bare_return,0
 	FIND_SLOT_RARELY
 14:	mov SLOT_SITE(%rsi),%rcx
@@ -152,13 +153,12 @@
 	movq $0,THREAD_MARK(%rdi)
 .endm
 
-/* Runs the entry handler, and leaves in rax the `resume` to go on by. Label 2 skips the function. */
+/* Runs the entry handler, and leaves in F_PC the `resume` to go on by. Label 2 skips the function. */
 .macro LIGHT_ENTRY name
 	mov SITE_RESUME(%rcx),%rdx
 	mov %rdx,F_PC(%rsp)
 	movq $0,F_SKIPPED(%rsp)
 	LIGHT_CALL \name,HOOK_ON_ENTRY
-	mov F_PC(%rsp),%rax
 	cmpq $0,F_SKIPPED(%rsp)
 	jne 2f
 .endm
@@ -174,6 +174,7 @@
 2:	mov F_RETVAL(%rsp),%rax
 	mov %rax,F_RAX(%rsp)
 	ADDRESS_OF resume_and_return,C_RESUME_AND_RETURN,rax
+	mov %rax,F_PC(%rsp)
 	jmp 1b
 .endm
 
@@ -185,7 +186,8 @@
 	.if .Ltemplate
 	FALL_THROUGH enter_light
 	.endif
-1:	mov %rax,F_NEXT(%rsp)
+1:	mov F_PC(%rsp),%rax
+	mov %rax,F_NEXT(%rsp)
 	FRAMED_RESTORE
 	EXIT_TO_NEXT
 	RESTORE_STATE
@@ -200,6 +202,8 @@
 	FRAMED enter_inside
 	MARK PATH_LIGHT
 	movq $0,F_CALLER(%rsp)
+	mov F_RAX(%rsp),%r8
+	mov %r8,F_RETVAL(%rsp)
 	LIGHT_CALL enter_inside,HOOK_ON_ENTRY
 	FALL_THROUGH enter_inside
 	FRAMED_GIVE_UP enter_inside
@@ -210,10 +214,8 @@
 	FRAMED enter_light_return
 	OPEN_CALL PATH_LIGHT_RETURN
 	LIGHT_ENTRY enter_light_return
-1:	add $RESUME_SIZE,%rax
-	mov %rax,F_TOP(%rsp)
-	FRAMED_RESTORE
-	EXIT_TO_NEXT
+1:	FRAMED_RESTORE
+	EXIT_THROUGH_STUB
 	BODY_ROOM enter_light_return
 	RESTORE_STATE
 	SKIP

@@ -112,10 +112,9 @@ FULL enter_full
 FULL enter_full_return
 	OPEN_CALL PATH_FULL_RETURN
 	FULL_ENTRY enter_full_return
-	add $RESUME_SIZE,%rax
-	mov %rax,F_TOP(%rbx)
+	mov %rax,F_PC(%rbx)
 	FULL_RESTORE
-	EXIT_TO_NEXT
+	EXIT_THROUGH_STUB
 	FULL_RARELY enter_full_return,hit_finish_entry,enter_general
 	FIND_SLOT_RARELY
 	FULL_GIVE_UP enter_full_return

@@ -4,6 +4,7 @@
  */
 #include "arch/common/detour.h"
 #include "arch/common/relocate.h"
+#include "disassembler.h"
 
 /* In fast.S. */
 extern const struct template
@@ -21,13 +22,29 @@ static const struct template *const templates[PATHS] = {
 	[PATH_LIGHT_RETURN] = &light_return_template,
 };
 
+/* A detour does not align the stack for it, which matters only to code that takes the stack's address. */
+static bool names_stack(const struct insn *insn)
+{
+	const cs_insn *decoded = insn->modrm_at ? disassemble(insn->bytes, insn->length, insn->address) : NULL;
+
+	for (size_t i = 0; decoded && i < decoded->detail->x86.op_count; i++) {
+		const cs_x86_op *operand = &decoded->detail->x86.operands[i];
+
+		if ((operand->type == X86_OP_REG && operand->reg == X86_REG_RSP) ||
+		    (operand->type == X86_OP_MEM && operand->mem.base == X86_REG_RSP))
+			return true;
+	}
+	return false;
+}
+
 /* It goes only forwards, so it is over at a return that no branch leads past. */
 size_t arch_brief_size(struct code_view handler)
 {
 	uintptr_t furthest = 0;
 	struct insn insn;
 
-	for (size_t at = 0; decode(handler, at, &insn) && !insn_is_syscall(&insn); at += insn.length) {
+	for (size_t at = 0; decode(handler, at, &insn) && !insn_is_syscall(&insn) && !names_stack(&insn);
+	     at += insn.length) {
 		if (insn.flow == FLOW_RETURN && furthest <= insn.address)
 			return at + insn.length;
 		if ((insn.flow == FLOW_BRANCH || insn.flow == FLOW_JUMP) && insn_target(&insn) > insn.address)
@@ -38,13 +55,17 @@ size_t arch_brief_size(struct code_view handler)
 	return 0;
 }
 
-/* Each instruction keeps its length, so the branches hold. That leaves no room to turn an early return into a jump. */
+/*
+ * Each instruction keeps its length, so the branches hold. That leaves no room to turn an early return into a jump. A
+ * jump may be a tail call, to a function with probes of its own.
+ */
 static bool copy_handler(struct code room, const struct brief_handler *handler)
 {
 	struct code_view code = {handler->bytes, handler->size, handler->address};
 	struct insn insn;
 
-	for (size_t at = 0; decode(code, at, &insn) && !relocate_refused(&insn); at += insn.length) {
+	for (size_t at = 0; decode(code, at, &insn) && !relocate_refused(&insn) && insn.flow != FLOW_JUMP;
+	     at += insn.length) {
 		if (insn.flow == FLOW_RETURN) {
 			emit_nops(&room, room.capacity - room.size);
 			return !room.error && at + insn.length == code.size;

@@ -206,6 +206,14 @@ template_\name:
 	mov %rsi,F_NEXT(%rsp)
 .endm
 
+/* With `resume` in F_PC. The stub calls through the return address's slot, which unwinders need until the very end. */
+.macro EXIT_THROUGH_STUB
+	mov F_PC(%rsp),%rax
+	lea RESUME_SIZE(%rax),%rax
+	mov %rax,F_TOP(%rsp)
+	EXIT_TO_NEXT
+.endm
+
 .macro CLOSE_CALL path
 	MARK \path
 	lea F_CALL_SP(%rsp),%r10

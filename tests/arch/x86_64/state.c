@@ -29,6 +29,7 @@ __asm__(".pushsection .text\n.p2align 4\n"
 	ASM_FUNCTION(wreck_avx, ".irp n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15; vcmptrueps %ymm0,%ymm0,%ymm\\n; .endr; ret")
 	ASM_FUNCTION(wreck_avx512, ".irp n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31;"
 		"vpternlogd $255,%zmm0,%zmm0,%zmm\\n; .endr; .irp n,0,1,2,3,4,5,6,7; kxnorq %k0,%k0,%k\\n; .endr; ret")
+	ASM_FUNCTION(many_handlers, ".rept 1000; incq (%rsi); ret; .endr; .skip 8,0xcc")
 	/* Fills 8 bytes at data + 8, as a compiler clears a struct. */
 	HANDLER(fill_forwards, "lea 8(%rsi),%rdi; mov $8,%ecx; mov $1,%al; rep stosb")
 	".popsection");
@@ -36,7 +37,7 @@ __asm__(".pushsection .text\n.p2align 4\n"
 probe_handler wreck_bare, wreck_bare_brief, wreck_bare_long, wreck_light, wreck_light_brief, wreck_light_long,
 	fill_forwards;
 void subject(void), uses_red_zone(void), wreck_sse(void), wreck_avx(void), wreck_avx512(void);
-extern const char inside[], last[];
+extern const char inside[], last[], many_handlers[];
 
 static void wreck_full(struct probe_hit *hit, void *data)
 {
@@ -144,6 +145,22 @@ TEST(a_handlers_string_instruction_runs_forwards)
 		machine_run(subject, &before, &after);
 	assert_int_equal(data[0], 2);
 	assert_int_equal(data[1], 0x0101010101010101);
+}
+
+TEST(ever_new_handlers_use_no_more_memory)
+{
+	long hits = 0, before = 0;
+
+	for (size_t i = 0; i < 1000; i++) {
+		struct probe *probe =
+			attach_at(subject, handlers((probe_handler *)(many_handlers + 4 * i), NULL, &hits));
+
+		subject();
+		detach(probe);
+		before = i == 100 ? status_kb("RssAnon") : before;
+	}
+	assert_int_equal(hits, 1000);
+	assert_true(status_kb("RssAnon") < before + 64);
 }
 
 static struct machine seen, wanted;
