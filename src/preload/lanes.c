@@ -100,6 +100,7 @@ bool ring_make_room(struct writer *writer, const struct collector *collector, si
 {
 	struct shared *shared = collector->session.shared;
 	uint64_t head = writer->lane->head, tail = LOAD(writer->lane->tail);
+	uint32_t pulse;
 
 	if (head + size <= writer->limit)
 		return true;
@@ -113,7 +114,9 @@ bool ring_make_room(struct writer *writer, const struct collector *collector, si
 			count_dropped(collector);
 			return false;
 		}
+		pulse = LOAD(shared->pulse);
 		nap(NAP_NS);
+		naps = pulse == LOAD(shared->pulse) ? naps : 0;
 		tail = LOAD(writer->lane->tail);
 	}
 	writer->stalled = false;

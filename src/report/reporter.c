@@ -28,6 +28,7 @@ size_t reporter_drain(struct reporter *reporter)
 		if (take_ring(reporter, lane))
 			(mode == TRACE ? trace_take : recorder_take)(reporter, lane);
 		bytes += reporter->taken.size;
+		session_pulse(reporter->session);
 	}
 	if (mode == TRACE)
 		trace_print(reporter, false);

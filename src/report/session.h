@@ -65,6 +65,8 @@ struct shared {
 	uint32_t doorbell; /* a futex that wakes `probe` to empty the rings */
 	bool never_wait;   /* drop events rather than wait for room in a ring */
 
+	_Alignas(128) uint32_t pulse; /* changes while `probe` works on what it took from the rings */
+
 	_Alignas(128) uint64_t missed;
 	uint64_t dropped;
 	uint64_t names_used, data_used;
@@ -123,6 +125,11 @@ int session_function(struct session *session, const struct probe_site *site);
 const char *session_string(const struct session *session, uint32_t offset, char text[STRING_SIZE]);
 uint32_t session_function_count(const struct session *session);
 uint32_t session_lane_count(const struct session *session);
+
+static inline void session_pulse(const struct session *session)
+{
+	STORE(session->shared->pulse, session->shared->pulse + 1);
+}
 
 static inline char *session_data_start(const struct session *session)
 {

@@ -242,6 +242,7 @@ void trace_take(struct reporter *reporter, size_t lane)
 		else
 			close_call(reporter, &reporter->open[lane], event);
 		at += event->size;
+		session_pulse(reporter->session);
 	}
 }
 
@@ -258,6 +259,7 @@ void trace_print(struct reporter *reporter, bool at_end)
 	VEC_EACH(&reporter->lines, const struct line, line) {
 		out_bytes(&reporter->out, (char *)reporter->line_text.data + line->at, line->size);
 		out_flush_if_full(&reporter->out);
+		session_pulse(reporter->session);
 	}
 	out_flush(&reporter->out);
 	reporter->lost += reporter->out.error ? VEC_COUNT(&reporter->lines, struct line) : 0;

@@ -108,7 +108,7 @@ class Standalone(Case):
             self.assertIn(message, result.stderr)
 
     def test_a_privileged_program_ignores_the_words(self):
-        """Such a program takes its preloads from /etc alone, so it gets one of its own in a mount namespace."""
+        # Such a program takes its preloads from /etc alone, so it gets one of its own in a mount namespace.
         if os.geteuid() or run(program("unshare"), "-m", "true").returncode:
             self.skipTest("making a mount namespace takes privileges")
         if os.statvfs(self.folder).f_flag & os.ST_NOSUID:

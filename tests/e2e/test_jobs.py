@@ -132,6 +132,15 @@ class Trace(Case):
     def test_a_flood_of_calls_loses_nothing(self):
         self.assertEqual(self.output("trace", "work(n:u32)", "--", SUBJECT, "work", 200000).count("\n"), 200000)
 
+    def test_a_slow_reader_loses_nothing(self):
+        # It takes over a second for each ringful, but never stands still for one.
+        tracer = self.start(PROBE, "trace", "work(n:u32)", "--", SUBJECT, "work", 100000)
+        lines = 0
+        for _ in range(12):
+            lines += tracer.stderr.read(80000).count("\n")
+            time.sleep(0.2)
+        self.assertEqual(lines + tracer.stderr.read().count("\n"), 100000)
+
 
 class Stacks(Case):
     def test_folded_stacks_are_exact(self):
@@ -185,7 +194,7 @@ class Record(Case):
         self.assertAlmostEqual(calls(json.loads(result.stdout))["work"], 500000, delta=100000)
 
     def test_large_numbers_and_long_calls_are_kept(self):
-        """After so many functions an index takes three bytes, and these calls last past two bytes of ticks."""
+        # After so many functions an index takes three bytes, and these calls last past two bytes of ticks.
         targets, path = ["libc:*", "libm:*", "spin", "work"], self.folder / "recording"
         environment = {**os.environ, "LD_PRELOAD": "libm.so.6"}
         for job, name, count in ((["work", 1000], "work", 1000), (["spin"], "spin", 200)):
