@@ -31,7 +31,7 @@ void emit_prologue(struct code *code, const struct detour_request *request)
 
 void emit_enter(struct code *code, const struct detour_request *request, struct detour_layout *layout)
 {
-	emit_movabs(code, RAX, (uintptr_t)request->site);
+	emit_address(code, RAX, (uintptr_t)request->site);
 	emit_jmp_memory(code, RAX, SITE_ENTER);
 	layout->resume = code->size;
 	emit_move_sp(code, EXIT_DEPTH);

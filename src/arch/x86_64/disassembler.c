@@ -99,23 +99,32 @@ const cs_insn *disassemble(const uint8_t *bytes, size_t size, uintptr_t address)
 	return cs_disasm_iter(capstone, &bytes, &size, &at, capstone_insn) ? capstone_insn : NULL;
 }
 
+/* How many bytes settle an instruction's length: all but its displacement and its immediate. */
+static size_t shape_size(const struct insn *insn)
+{
+	uint8_t modrm = insn->bytes[insn->modrm_at];
+
+	return insn->modrm_at ? insn->modrm_at + 1 + (modrm < 0xc0 && (modrm & 7) == RSP) : insn->opcode_at + 1;
+}
+
 bool disassembler_agrees(const struct insn *insn)
 {
-	/* Most functions start with the same few instructions. These are whole ones, with their length. */
+	/* Most functions start with the same few shapes. Each is kept whole, with its length. */
 	static uint64_t agreed[256];
 	uint64_t key = insn->length, *place;
+	size_t size = shape_size(insn);
 	const cs_insn *second;
 
-	for (size_t i = 0; i < MIN(insn->length, sizeof key - 1); i++)
+	for (size_t i = 0; i < MIN(size, sizeof key - 1); i++)
 		key |= (uint64_t)insn->bytes[i] << 8 * (i + 1);
-	place = &agreed[hash_word(key) % COUNT_OF(agreed)];
-	if (*place == key)
+	place = &agreed[hash_word(key) >> 24];
+	if (size < sizeof key && *place == key)
 		return true;
 	second = disassemble(insn->bytes, insn->length, insn->address);
 	/* It knows neither AVX-512 mask instructions nor all that came after them, whose layout is regular. */
 	if (second ? second->size != insn->length : insn->length > 1 && !insn->vex && insn->map == 0)
 		return false;
-	if (insn->length < sizeof key)
+	if (size < sizeof key)
 		*place = key;
 	return true;
 }

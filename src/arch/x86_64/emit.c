@@ -133,6 +133,16 @@ void emit_movabs(struct code *code, enum gpr reg, uint64_t value)
 	emit_bytes(code, &value, sizeof value);
 }
 
+void emit_address(struct code *code, enum gpr reg, uintptr_t address)
+{
+	if (distance(code_here(code), address) < ARCH_REACH) {
+		EMIT(code, REX_W, 0x8d, reg << 3 | RBP);
+		emit_rel32(code, address, 0);
+	} else {
+		emit_movabs(code, reg, address);
+	}
+}
+
 void emit_load(struct code *code, enum gpr reg, enum gpr base, int32_t offset)
 {
 	EMIT(code, REX_W, 0x8b);

@@ -27,6 +27,7 @@ void emit_move_sp(struct code *code, int32_t by); /* leaves the flags alone */
 void emit_add(struct code *code, enum gpr reg, int8_t value);
 void emit_subtract(struct code *code, enum gpr reg, int8_t value);
 void emit_movabs(struct code *code, enum gpr reg, uint64_t value);
+void emit_address(struct code *code, enum gpr reg, uintptr_t address); /* at any distance */
 void emit_load(struct code *code, enum gpr reg, enum gpr base, int32_t offset);
 void emit_load_tls(struct code *code, enum gpr reg, int32_t offset);
 void emit_store_constant(struct code *code, enum gpr base, int32_t offset, uint64_t value);

@@ -117,7 +117,7 @@ void emit_inline(struct code *code, const struct detour_request *request, struct
 	size_t start;
 
 	emit_prologue(code, request);
-	emit_movabs(code, RAX, (uintptr_t)request->site);
+	emit_address(code, RAX, (uintptr_t)request->site);
 	start = code->size;
 	emit_bytes(code, template->start, template->end - template->start);
 	emit_constants(code, request->handlers);
