@@ -254,6 +254,42 @@ TEST(a_full_handler_declines_diverts_and_sets_errno)
 	}
 }
 
+static void notes_places(struct probe_hit *hit, void *places)
+{
+	uint64_t *place = places;
+
+	probe_get_register(hit, probe_register("pc"), &place[0], sizeof *place);
+	probe_get_register(hit, probe_register("sp"), &place[1], sizeof *place);
+	place[2] = (uint64_t)probe_float_arg(hit, 3, sizeof(double));
+}
+
+TARGET double takes_reals(double a, double b, double c, double d)
+{
+	return d;
+}
+
+TEST(a_full_handler_finds_the_same_registers_at_every_hit)
+{
+	for (int returns = 0; returns < 2; returns++) {
+		uint64_t first[3], now[3];
+		struct probe *probe = attach(
+			"takes_reals", handlers(returns ? NULL : notes_places, returns ? notes_places : NULL, now));
+		struct probe *second = attach("takes_reals", handlers(adds_one_full, NULL, NULL));
+
+		/* While the site is shared, the general routines serve it. */
+		for (volatile int round = 0; round < ROUNDS; round++) {
+			assert_true(takes_reals(1, 2, 3, 4) == 4);
+			if (!round) {
+				memcpy(first, now, sizeof first);
+				detach(second);
+			}
+			assert_memory_equal(now, first, sizeof first);
+			assert_int_equal(now[2], 4);
+		}
+		detach(probe);
+	}
+}
+
 /* Both unwinders must get from the handler to the caller. */
 static void unwinds(struct probe_hit *hit, void *data)
 {

@@ -1,6 +1,6 @@
 /*
  * The fast routines for full handlers. hit.S includes them among the general ones, since their handlers can unwind.
- * They fill in the whole frame, and leave it to hit.c to finish a hit whose handler asked for anything.
+ * They fill in the frame but for pc and sp, and leave it to hit.c to finish a hit whose handler asked for anything.
  */
 #include "steps.h"
 #include "vector_steps.h"
@@ -40,7 +40,7 @@
 	mov %rbx,%rdi
 	mov HOOK_DATA(%rax),%rsi
 	mov \which(%rax),%rdx
-	SAVE_VECTORS \name
+	SAVE_VECTORS \name,V_NO_PC
 	mov %rsp,F_STATE + STATE_VECTORS(%rbx)
 	call *%rdx
 	RESTORE_VECTORS \name
@@ -52,12 +52,6 @@
 
 /* Leaves `resume` in rax. Label 7 has the core finish. */
 .macro FULL_ENTRY name
-	mov F_RAX(%rsp),%r8
-	mov %r8,F_RETVAL(%rsp)
-	mov SITE_ADDRESS(%rcx),%r8
-	mov %r8,F_PC(%rsp)
-	lea F_TOP(%rsp),%r8
-	mov %r8,F_SP(%rsp)
 	FULL_CALL \name,HOOK_ON_ENTRY,PHASE_ENTRY
 	or F_SKIPPED(%rbx),%rax
 	jnz 7f
@@ -71,15 +65,14 @@
 	RESTORE_FLAGS
 .endm
 
-/* A call's stub is still in `next`. */
-.macro FULL_RARELY name,core,general
+.macro FULL_RARELY name,core,general,stub=$0
 	.cfi_restore_state
 7:	movq $0,F_JUMPS(%rbx)
 	mov %rbx,%rdi
-	mov F_NEXT(%rbx),%rsi
+	mov \stub,%rsi
 	call \core
 	jmp .Lexit_\general
-	VECTORS_RARELY \name
+	VECTORS_RARELY \name,V_NO_PC
 	RESTORE_STATE
 4:	std
 	jmp 2b
@@ -99,7 +92,6 @@
 
 FULL enter_full
 	MARK PATH_FULL
-	movq $0,F_NEXT(%rsp)
 	STORE_CALLER
 	FULL_ENTRY enter_full
 	mov %rax,F_NEXT(%rbx)
@@ -115,15 +107,12 @@ FULL enter_full_return
 	mov %rax,F_PC(%rbx)
 	FULL_RESTORE
 	EXIT_THROUGH_STUB
-	FULL_RARELY enter_full_return,hit_finish_entry,enter_general
+	FULL_RARELY enter_full_return,hit_finish_entry,enter_general,F_NEXT(%rbx)
 	FIND_SLOT_RARELY
 	FULL_GIVE_UP enter_full_return
 
 FULL leave_full
 	CLOSE_CALL PATH_FULL_RETURN
-	mov %r8,F_PC(%rsp)
-	lea F_TOP+8(%rsp),%r8
-	mov %r8,F_SP(%rsp)
 	FULL_CALL leave_full,HOOK_ON_RETURN,PHASE_RETURN
 	jnz 7f
 	FULL_RESTORE

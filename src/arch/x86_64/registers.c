@@ -38,12 +38,30 @@ int arch_register_number(const char *name)
 	return strcmp(name, "mxcsr") == 0 ? MXCSR : numbered(name, "st", FIRST_X87, 8);
 }
 
+static uint8_t *low_vector(struct vectors *vectors, size_t n)
+{
+	return vectors->width == 16 ? (uint8_t *)vectors->registers + 16 * n : vectors->registers[n];
+}
+
 /* Stores the zero upper parts that were left out, so that they can be read and changed. */
 static void widen(struct vectors *vectors)
 {
-	for (size_t n = 0; n < 16; n++)
+	if (vectors->width == vector_width)
+		return;
+	for (size_t n = 16; n--;) {
+		memmove(vectors->registers[n], low_vector(vectors, n), vectors->width);
 		memset(vectors->registers[n] + vectors->width, 0, vector_width - vectors->width);
+	}
 	vectors->width = vector_width;
+}
+
+static void fill_in_pc(struct frame *frame)
+{
+	bool returned = frame->state.phase == HIT_RETURN;
+
+	frame->pc = returned ? (uintptr_t)frame->hit.caller : frame->state.site->address;
+	frame->sp = (uintptr_t)(frame_top(frame) + returned);
+	((struct vectors *)frame->state.vectors)->no_pc = false;
 }
 
 void *arch_register(struct frame *frame, int reg, size_t *size)
@@ -54,6 +72,8 @@ void *arch_register(struct frame *frame, int reg, size_t *size)
 	*size = sizeof(uint64_t);
 	if (reg < 0 || reg > MXCSR)
 		return NULL;
+	if (reg < REGISTER_FIRST && vectors->no_pc)
+		fill_in_pc(frame);
 	if (reg < FIRST_VECTOR) {
 		bool is_result = integers[reg].offset == F_RAX && frame->state.phase == HIT_RETURN;
 
@@ -62,7 +82,9 @@ void *arch_register(struct frame *frame, int reg, size_t *size)
 	if (reg < FIRST_MASK) {
 		widen(vectors);
 		*size = vector_width;
-		return avx512 || reg - FIRST_VECTOR < 16 ? vectors->registers[reg - FIRST_VECTOR] : NULL;
+		if (reg - FIRST_VECTOR < 16)
+			return low_vector(vectors, reg - FIRST_VECTOR);
+		return avx512 ? vectors->registers[reg - FIRST_VECTOR] : NULL;
 	}
 	if (reg < FIRST_X87)
 		return avx512 ? &vectors->masks[reg - FIRST_MASK] : NULL;
@@ -74,12 +96,12 @@ void *arch_register(struct frame *frame, int reg, size_t *size)
 
 double arch_get_float(struct frame *frame, unsigned n, size_t size)
 {
-	const struct vectors *vectors = frame->state.vectors;
+	struct vectors *vectors = frame->state.vectors;
 	double wide;
 	float narrow;
 
-	memcpy(&wide, vectors->registers[n], sizeof wide);
-	memcpy(&narrow, vectors->registers[n], sizeof narrow);
+	memcpy(&wide, low_vector(vectors, n), sizeof wide);
+	memcpy(&narrow, low_vector(vectors, n), sizeof narrow);
 	return size == sizeof narrow ? narrow : wide;
 }
 
@@ -89,7 +111,7 @@ void arch_set_float(struct frame *frame, unsigned n, size_t size, double value)
 	float narrow = (float)value;
 
 	if (size == sizeof narrow)
-		memcpy(vectors->registers[n], &narrow, sizeof narrow);
+		memcpy(low_vector(vectors, n), &narrow, sizeof narrow);
 	else
-		memcpy(vectors->registers[n], &value, sizeof value);
+		memcpy(low_vector(vectors, n), &value, sizeof value);
 }

@@ -15,8 +15,15 @@
 #define X87_DEFAULT 0x37f
 #define X87_TOP 0x3800
 
-#define LOW 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15
+#define ALL_BUT_0 1,2,3,4,5,6,7,8,9,10,11,12,13,14,15
+#define LOW 0,ALL_BUT_0
 #define HIGH 16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31
+
+	.pushsection .rodata
+	.p2align 5
+upper_half:
+	.quad 0,0,-1,-1
+	.popsection
 
 .macro SAVE move,kind,numbers:vararg
 	.irp n,\numbers
@@ -39,30 +46,26 @@
 
 /*
  * Leaves the default floating-point environment. Upper halves that are all zero are restored by vzeroupper: loading
- * them would mark them as in use, which slows the program's SSE code on Intel processors.
+ * them would mark them as in use, which slows the program's SSE code. `state` has flags for struct vectors.
  */
-.macro SAVE_VECTORS at
+.macro SAVE_VECTORS at,state=0
 	sub $V_REGISTERS+64*16,%rsp
 	and $-64,%rsp
 	cmpb $32,vector_width(%rip)
 	jne .L\at\()_save_other
-	SAVE vmovaps,ymm,LOW
-	.irp n,1,2,3,4,5,6,7
+	SAVE vmovaps,ymm,0
+	.irp n,ALL_BUT_0
 	vorps %ymm\n,%ymm0,%ymm0
 	.endr
-	.irp n,8,9,10,11,12,13,14
-	vorps %ymm\n,%ymm15,%ymm15
-	.endr
-	vorps %ymm15,%ymm0,%ymm0
-	vextractf128 $1,%ymm0,%xmm0
-	vptest %xmm0,%xmm0
-	setnz %al
-	shl $4,%al
-	add $16,%al
-	mov %al,V_WIDTH(%rsp)
+	vptest upper_half(%rip),%ymm0
+	jnz .L\at\()_save_ymm
 	vzeroupper
+.L\at\()_save_xmm:
+	.irp n,ALL_BUT_0
+	movaps %xmm\n,V_REGISTERS+16*\n(%rsp)
+	.endr
+	movl $16 | \state,V_WIDTH(%rsp)
 .L\at\()_saved:
-	movb $0,V_X87_SAVED(%rsp)
 	mov F_MXCSR(%rbx),%eax
 	and $~MXCSR_FLAGS,%eax
 	cmp $MXCSR_DEFAULT,%eax
@@ -106,11 +109,18 @@
 	cmpb $32,V_WIDTH(%rsp)
 	jae .L\at\()_load_wide
 .L\at\()_load_sse:
-	LOAD movaps,xmm,LOW
+	.irp n,LOW
+	movaps V_REGISTERS+16*\n(%rsp),%xmm\n
+	.endr
 .L\at\()_loaded:
 .endm
 
-.macro VECTORS_RARELY at
+.macro VECTORS_RARELY at,state=0
+.L\at\()_save_ymm:
+	SAVE vmovaps,ymm,ALL_BUT_0
+	movl $32 | \state,V_WIDTH(%rsp)
+	vzeroupper
+	jmp .L\at\()_saved
 .L\at\()_save_other:
 	jb 1f
 	sub $64*16,%rsp
@@ -131,12 +141,11 @@
 	kmovw %k1,%eax
 	test $0xfc,%al
 	jnz .L\at\()_save_wide
-1:	SAVE movaps,xmm,LOW
-	movb $16,V_WIDTH(%rsp)
-	jmp .L\at\()_saved
+1:	SAVE movaps,xmm,0
+	jmp .L\at\()_save_xmm
 .L\at\()_save_wide:
 	SAVE vmovaps,zmm,LOW
-	movb $64,V_WIDTH(%rsp)
+	movl $64 | \state,V_WIDTH(%rsp)
 	vzeroupper
 	jmp .L\at\()_saved
 .L\at\()_load_other:
@@ -171,4 +180,4 @@
 	fldenv V_X87(%rsp)
 	jmp .L\at\()_load
 .endm
-		/* clang-format on */
+	     /* clang-format on */

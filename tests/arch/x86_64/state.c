@@ -216,7 +216,9 @@ TEST(every_register_can_be_read_and_written_in_every_phase)
 		machine_run(subject, &before, &unprobed);
 		seen = wanted;
 		probe = attach_at(subject, phases[i / 6]);
-		machine_run(subject, &before, &got);
+		/* The first hit from a call site takes the general routines. */
+		for (size_t runs = 0; runs <= i / 3 % 2; runs++)
+			machine_run(subject, &before, &got);
 		detach(probe);
 		assert_same_machine(&wanted, &got, "written");
 		assert_same_machine(&unprobed, &seen, "read");
