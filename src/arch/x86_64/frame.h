@@ -67,7 +67,7 @@
 /* What arch_call_full() saves. */
 #define V_WIDTH 0
 #define V_X87_SAVED 1
-#define V_NO_PC 0x10000 /* in the word at V_WIDTH */
+#define V_PARTIAL 0x10000 /* in the word at V_WIDTH */
 #define V_SCRATCH 4
 #define V_X87 16
 #define V_MASKS 128
@@ -87,7 +87,7 @@ struct frame {
 struct vectors {
 	uint8_t width; /* how many bytes of registers 0 to 15 are saved; the rest were zero. With 16, they lie packed */
 	uint8_t x87_saved;
-	bool no_pc; /* the frame's pc and sp are not filled in yet */
+	bool partial; /* the frame still lacks pc, sp and the system flags */
 	uint32_t scratch;
 	_Alignas(16) uint8_t x87[112];
 	uint64_t masks[8];

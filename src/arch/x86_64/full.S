@@ -1,26 +1,19 @@
 /*
  * The fast routines for full handlers. hit.S includes them among the general ones, since their handlers can unwind.
- * They fill in the frame but for pc and sp, and leave it to hit.c to finish a hit whose handler asked for anything.
+ * They fill in the frame but for what registers.c adds on demand, and leave it to hit.c to finish a hit whose handler
+ * asked for anything.
  */
 #include "steps.h"
 #include "vector_steps.h"
 
-/* Gives up if the direction flag is set, as it never is at a compiler's call. */
+/* pushf is slow, so scasb tells of the direction flag. That gives up, since a compiler's call never has it set. */
 .macro FULL name
-	ROUTINE \name
+	FRAMED \name
 	.cfi_personality 0x1b,hit_personality
-	pushfq
-	CFA_AT .Lcfa+8
-	MOVE_SP 8-F_RAX
-	REMEMBER_STATE
-	SCRATCH SAVE_ONE
-	mov F_NEXT(%rsp),%rsi
-	mov %rax,%rcx
-	mov %rsi,F_FLAGS(%rsp)
-	test $DIRECTION_FLAG,%esi
-	jnz 9f
-	lea F_TOP+8(%rsp),%r8
-	mov %r8,F_STACK_ARGS(%rsp)
+	mov %rsp,%rdi
+	scasb
+	cmp %rsp,%rdi
+	jb 9f
 .endm
 
 /* As frame_open() and call_full() have it. Leaves the thread in r12 and the site in r14. */
@@ -34,13 +27,18 @@
 	mov %rax,F_STATE + STATE_HOOK(%rbx)
 	movl $\phase,F_STATE + STATE_PHASE(%rbx)
 	movq $0,F_SKIPPED(%rbx)
+	/* The arithmetic flags, where rflags has them. */
+	movzwl F_FLAGS(%rbx),%ecx
+	shl $3,%cl
+	rol $8,%cx
+	mov %rcx,F_FLAGS(%rbx)
 	mov errno_from_thread(%rip),%r13
 	mov %fs:(%r13),%ecx
 	mov %ecx,F_STATE + STATE_ERRNO(%rbx)
 	mov %rbx,%rdi
 	mov HOOK_DATA(%rax),%rsi
 	mov \which(%rax),%rdx
-	SAVE_VECTORS \name,V_NO_PC
+	SAVE_VECTORS \name,V_PARTIAL
 	mov %rsp,F_STATE + STATE_VECTORS(%rbx)
 	call *%rdx
 	RESTORE_VECTORS \name
@@ -72,22 +70,10 @@
 	mov \stub,%rsi
 	call \core
 	jmp .Lexit_\general
-	VECTORS_RARELY \name,V_NO_PC
+	VECTORS_RARELY \name,V_PARTIAL
 	RESTORE_STATE
 4:	std
 	jmp 2b
-.endm
-
-.macro FULL_GIVE_UP name,leaves=0
-8:	movq $0,THREAD_MARK(%rdi)
-9:	mov %rcx,%rax
-	SCRATCH LOAD_ONE
-	push F_FLAGS(%rsp)
-	CFA_AT .Lcfa+8
-	popfq
-	CFA_AT .Lcfa-8
-	MOVE_SP F_RAX
-	GIVE_UP \name,\leaves
 .endm
 
 FULL enter_full
@@ -99,7 +85,7 @@ FULL enter_full
 	EXIT_TO_NEXT
 	FULL_RARELY enter_full,hit_finish_entry,enter_general
 	STORE_CALLER_RARELY
-	FULL_GIVE_UP enter_full
+	FRAMED_GIVE_UP enter_full
 
 FULL enter_full_return
 	OPEN_CALL PATH_FULL_RETURN
@@ -109,7 +95,7 @@ FULL enter_full_return
 	EXIT_THROUGH_STUB
 	FULL_RARELY enter_full_return,hit_finish_entry,enter_general,F_NEXT(%rbx)
 	FIND_SLOT_RARELY
-	FULL_GIVE_UP enter_full_return
+	FRAMED_GIVE_UP enter_full_return
 
 FULL leave_full
 	CLOSE_CALL PATH_FULL_RETURN
@@ -122,4 +108,4 @@ FULL leave_full
 	ret
 	FULL_RARELY leave_full,hit_finish_return,leave_general
 	STORE_CALLER_RARELY
-	FULL_GIVE_UP leave_full,1
+	FRAMED_GIVE_UP leave_full,1

@@ -3,6 +3,8 @@
 #include "arch/names.h"
 #include "base/util.h"
 
+#define ARITHMETIC_FLAGS UINT64_C(0x8d5)
+
 static const struct {
 	char names[4][7]; /* by falling width */
 	uint8_t offset;
@@ -55,13 +57,15 @@ static void widen(struct vectors *vectors)
 	vectors->width = vector_width;
 }
 
-static void fill_in_pc(struct frame *frame)
+/* No handler changes the system flags, so ours are the program's. */
+static void complete(struct frame *frame)
 {
 	bool returned = frame->state.phase == HIT_RETURN;
 
 	frame->pc = returned ? (uintptr_t)frame->hit.caller : frame->state.site->address;
 	frame->sp = (uintptr_t)(frame_top(frame) + returned);
-	((struct vectors *)frame->state.vectors)->no_pc = false;
+	frame->flags |= __builtin_ia32_readeflags_u64() & ~ARITHMETIC_FLAGS;
+	((struct vectors *)frame->state.vectors)->partial = false;
 }
 
 void *arch_register(struct frame *frame, int reg, size_t *size)
@@ -72,8 +76,8 @@ void *arch_register(struct frame *frame, int reg, size_t *size)
 	*size = sizeof(uint64_t);
 	if (reg < 0 || reg > MXCSR)
 		return NULL;
-	if (reg < REGISTER_FIRST && vectors->no_pc)
-		fill_in_pc(frame);
+	if (vectors->partial)
+		complete(frame);
 	if (reg < FIRST_VECTOR) {
 		bool is_result = integers[reg].offset == F_RAX && frame->state.phase == HIT_RETURN;
 
