@@ -79,6 +79,12 @@ const struct mapping *maps_find(const struct maps *maps, uintptr_t address)
 	return mapping && mapping->start <= address ? mapping : NULL;
 }
 
+bool maps_lie_at(const struct maps *maps, uintptr_t address)
+{
+	return address - (uintptr_t)maps->text.data < maps->text.capacity ||
+	       address - (uintptr_t)maps->mappings.data < maps->mappings.capacity;
+}
+
 void maps_free(struct maps *maps)
 {
 	vec_free(&maps->text);

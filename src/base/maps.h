@@ -26,4 +26,7 @@ int maps_read(pid_t pid, struct maps *maps);
 const struct mapping *maps_next(const struct maps *maps, uintptr_t address);
 const struct mapping *maps_find(const struct maps *maps, uintptr_t address);
 
+/* Whether the list of this process itself lies there. It took that memory too late to show it, and would again. */
+bool maps_lie_at(const struct maps *maps, uintptr_t address);
+
 void maps_free(struct maps *maps);

@@ -81,7 +81,7 @@ static uintptr_t unused_page(uintptr_t page, uintptr_t high, bool pressed)
 			page = mapping->end;
 		else if (page - heap < room)
 			page = heap + room;
-		else if (map_get(&landing_pages, page))
+		else if (map_get(&landing_pages, page) || maps_lie_at(operation_maps(), page))
 			page += page_size;
 		else
 			return page;

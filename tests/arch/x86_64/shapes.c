@@ -1,7 +1,9 @@
 /* Entries that are hard to patch, alone and among threads, and what is written there. */
 #include <pthread.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 
 #include "support.h"
 
@@ -476,4 +478,46 @@ TEST(generated_code_is_probed_across_cache_lines_in_any_kind_of_mapping)
 		assert_true(tally.returns > 0);
 		assert_memory_equal(generated, crosses_line, 9);
 	}
+}
+
+static long refused_again;
+
+/* Stands in for libc's, to see the library ask again for what it was just refused. */
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name) */
+void *mmap(void *address, size_t size, int protection, int flags, int fd, off_t offset)
+{
+	static void *last_refused;
+	void *result = (void *)syscall(SYS_mmap, address, size, protection, flags, fd, offset);
+
+	if (result == MAP_FAILED && errno == EEXIST && protection & PROT_EXEC) {
+		refused_again += address == last_refused;
+		last_refused = address;
+	}
+	return result;
+}
+
+/* The kernel puts new mappings just below the lowest, and that is where these puns lead. */
+TEST(a_pun_may_lead_to_where_the_library_has_just_put_its_own_memory)
+{
+	const size_t page = 4096, crowd = 2000;
+	uint8_t *pages = mmap(NULL, crowd * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), *code;
+	struct tally tally = {0};
+
+	become_threaded();
+	for (size_t i = 0; i < crowd; i += 2)
+		assert_int_equal(mprotect(pages + i * page, page, PROT_READ), 0);
+	/* So that all of that memory is there before the code is. */
+	detach(count_calls("getppid", &tally));
+	code = mmap(NULL, 1 << 24, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	fill_gaps((uintptr_t)code, getauxval(AT_BASE));
+	for (int32_t below = 400; below > 0; below -= 7, code += 16) {
+		int32_t immediate = -16 * below;
+
+		/* push %rdx; mov $immediate,%eax; pop %rdx; ret */
+		memcpy(code, "\x52\xb8....\x5a\xc3", 9);
+		memcpy(code + 2, &immediate, sizeof immediate);
+		attach_at(code, (struct probe_opts)PROBE_OPTS(.flags = PROBE_NO_TRAP));
+		assert_int_equal(((int32_t(*)(void))code)(), immediate);
+	}
+	assert_int_equal(refused_again, 0);
 }
