@@ -1,5 +1,5 @@
 bench_args = ['-Wno-missing-prototypes']
-bench_deps = [libprobe_dep, dependency('threads')]
+bench_deps = [libprobe_dep, dependency('threads'), cc.find_library('m')]
 rows = static_library('rows', 'rows.c', c_args: bench_args, dependencies: libprobe_dep.partial_dependency(includes: true))
 
 foreach name : ['attaching', 'getppid']

@@ -50,7 +50,7 @@ def hits(bench: Bench) -> list[Table]:
     ratios: list[list[Cell]] = [
         ["a whole call with entry and return, trap / branch", ns["framed_trap_return"] / ns["framed_bare_return"]],
         ["two threads on one site / one thread", ns["one_thread"] / ns["two_threads"]],
-        ["two unprobed threads / one", ns["one_unprobed"] / ns["two_unprobed"]],
+        ["two processes, which share nothing / one", ns["one_thread"] / ns["two_processes"]],
     ]
     return [
         Table("Nanoseconds added to a call", ["probe", "entry", "entry and return"], costs),
@@ -157,7 +157,7 @@ def attach(bench: Bench) -> list[Table]:
     rows: list[list[Cell]] = []
     for target, library in cases:
         for process in ("alone", "threaded"):
-            runs = [figures(run(bench.own("attaching"), target, process, *library)) for _ in range(7)]
+            runs = [figures(run(bench.own("attaching"), target, process, *library)) for _ in range(7 if library else 60)]
             best = {name: min(one[name] for one in runs) for name in runs[0]}
             rows.append(
                 [target, process, int(best["sites"]), best["attach"], best["detach"], best["bytes"] / best["sites"]]

@@ -8,7 +8,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#define ROUNDS 150
+#define ROUNDS 400
 #define FAST_CALLS 20000
 #define SLOW_CALLS 300
 

@@ -3,6 +3,9 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "rows.h"
 
@@ -25,8 +28,8 @@ function padded_none, padded_ours, floor_entry, floor_return, floor_trap;
 	ROW(shape##_none, NOBODY), ROW(shape##_ours, BARE, true), ROW(shape##_ours_return, BARE, false, true), \
 		ROW(shape##_kernel, KERNEL, true), ROW(shape##_kernel_return, KERNEL, false, true)
 
-#define THREAD_CALLS 2000000
-#define THREAD_ROUNDS 30
+#define THREAD_CALLS 300000
+#define THREAD_ROUNDS 500
 
 static __thread long own_hits;
 
@@ -37,78 +40,76 @@ static void count_own(struct probe_hit *hit, void *data)
 	own_hits++;
 }
 
-struct caller {
-	function *callee;
-	pthread_barrier_t *start;
-	double began, ended;
-	long hits;
+/* In memory that a child process shares. */
+struct race {
+	pthread_barrier_t start;
+	struct caller {
+		struct race *race;
+		double began, ended;
+		long hits;
+	} callers[2];
 };
+
+enum company { ALONE, THREAD, PROCESS, COMPANIES };
 
 /* The first call is not timed, since it sets the thread up. */
 static void *call_often(void *argument)
 {
 	struct caller *caller = argument;
-	function *callee = caller->callee;
 
-	callee();
+	framed_shared();
 	own_hits = 0;
-	pthread_barrier_wait(caller->start);
+	pthread_barrier_wait(&caller->race->start);
 	caller->began = wall_ns();
 	for (long i = 0; i < THREAD_CALLS; i++)
-		callee();
+		framed_shared();
 	caller->ended = wall_ns();
 	caller->hits = own_hits;
 	return NULL;
 }
 
-/* Wall time a call, with so many threads calling at once; or 0 if their hits are wrong. */
-static double time_threads(function *callee, int count, long hits)
+/* Wall time a call, in that company; or 0 if the hits are wrong. */
+static double time_callers(struct race *race, enum company company)
 {
-	double began = INFINITY, ended = 0;
-	struct caller callers[2];
-	pthread_barrier_t start;
-	pthread_t threads[2];
-	bool right = true;
+	int count = company == ALONE ? 1 : 2;
+	struct caller *first = race->callers, *last = first + count - 1;
+	pthread_barrierattr_t shared;
+	pthread_t thread;
 
-	pthread_barrier_init(&start, NULL, count);
-	for (int i = 0; i < count; i++) {
-		callers[i] = (struct caller){callee, &start};
-		pthread_create(&threads[i], NULL, call_often, &callers[i]);
-	}
-	for (int i = 0; i < count; i++) {
-		right &= pthread_join(threads[i], NULL) == 0 && callers[i].hits == hits;
-		began = callers[i].began < began ? callers[i].began : began;
-		ended = callers[i].ended > ended ? callers[i].ended : ended;
-	}
-	pthread_barrier_destroy(&start);
-	return right * (ended - began) / THREAD_CALLS / count;
+	*first = *last = (struct caller){race};
+	pthread_barrierattr_init(&shared);
+	pthread_barrierattr_setpshared(&shared, PTHREAD_PROCESS_SHARED);
+	pthread_barrier_init(&race->start, &shared, count);
+	if (company == THREAD && pthread_create(&thread, NULL, call_often, last))
+		return 0;
+	if (company == PROCESS && !fork())
+		_exit(call_often(last) != NULL);
+	call_often(first);
+	if (company == THREAD)
+		pthread_join(thread, NULL);
+	if (company == PROCESS)
+		wait(NULL);
+	pthread_barrier_destroy(&race->start);
+	if (first->hits != 2L * THREAD_CALLS || last->hits != first->hits)
+		return 0;
+	return (fmax(first->ended, last->ended) - fmin(first->began, last->began)) / THREAD_CALLS / count;
 }
 
-static void unrelated_work(void)
-{
-	for (volatile int i = 0; i < 3; i++)
-		framed_none();
-}
-
-/* The unprobed pair shows how far the machine itself scales. */
+/* Two processes share nothing, so they show how far the machine itself scales. */
 static bool measure_threads(void)
 {
 	struct probe_opts opts =
 		PROBE_OPTS(.address = (void *)framed_shared, .on_entry = count_own, .on_return = count_own);
-	double best[4] = {1e9, 1e9, 1e9, 1e9};
+	struct race *race = mmap(NULL, sizeof *race, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	double best[COMPANIES] = {INFINITY, INFINITY, INFINITY};
 	struct probe *probe;
 
-	if (probe_attach(NULL, &opts, &probe))
+	if (race == MAP_FAILED || probe_attach(NULL, &opts, &probe))
 		return false;
-	for (int round = 0; round < 4 * THREAD_ROUNDS; round++) {
-		int which = round % 4;
-		double ns = time_threads(which < 2 ? framed_shared : unrelated_work, 1 + which % 2,
-					 which < 2 ? 2 * THREAD_CALLS : 0);
-
-		best[which] = ns < best[which] ? ns : best[which];
-	}
-	printf("one_thread %f\ntwo_threads %f\none_unprobed %f\ntwo_unprobed %f\n", best[0], best[1], best[2], best[3]);
-	return best[0] > 0 && best[1] > 0;
+	for (int round = 0; round < COMPANIES * THREAD_ROUNDS; round++)
+		best[round % COMPANIES] = fmin(best[round % COMPANIES], time_callers(race, round % COMPANIES));
+	printf("one_thread %f\ntwo_threads %f\ntwo_processes %f\n", best[ALONE], best[THREAD], best[PROCESS]);
+	return best[ALONE] > 0 && best[THREAD] > 0 && best[PROCESS] > 0;
 }
 
 static void count_signal(int signal)
