@@ -25,7 +25,7 @@ int main(void)
 		{"kernel", by_kernel, KERNEL, true},
 	};
 
-	rows_measure(rows, sizeof rows / sizeof *rows);
+	rows_measure(rows, sizeof rows / sizeof *rows, 3000, 1000);
 	puts("getppid     ns a call      added");
 	for (const struct row *row = rows; row < rows + sizeof rows / sizeof *rows; row++) {
 		if (row->ns > 0)

@@ -41,16 +41,13 @@ def redis_server(bench: Bench, name: str) -> list[Word]:
 
 def startup(bench: Bench) -> list[Table]:
     probed: list[Word] = [*bench.under("count", "libc:getppid"), "--", need("true")]
-    times = in_turns(60, {"plain": partial(seconds, need("true")), "probed": partial(seconds, *probed)})
+    times = in_turns(300, {"plain": partial(seconds, need("true")), "probed": partial(seconds, *probed)})
     expect(bench.calls("count"), 0)
-    plain, with_probe = (statistics.median(times[name]) * 1e3 for name in ("plain", "probed"))
-    return [
-        Table(
-            "Start-up of probe count libc:getppid -- true, in ms",
-            ["true", "probed", "added"],
-            [[plain, with_probe, with_probe - plain]],
-        )
-    ]
+    rows: list[list[Cell]] = []
+    for name, pick in (("best", 0), ("median", len(times["plain"]) // 2)):
+        plain, with_probe = (sorted(times[way])[pick] * 1e3 for way in ("plain", "probed"))
+        rows.append([name, plain, with_probe, with_probe - plain])
+    return [Table("Start-up of probe count libc:getppid -- true, in ms", ["run", "true", "probed", "added"], rows)]
 
 
 def longest_pause(bench: Bench, attach: bool) -> float:
@@ -175,7 +172,7 @@ def sqlite(bench: Bench) -> list[Table]:
     (bench.folder / "script").write_text(".timer on" + SQL)
     rows = {mode: partial(timed, *bench.under(mode, "*sqlite3:*"), "--") for mode in ("count", "record")}
     uftrace: list[Word] = ["record", "-d", data, "--no-libcall", "--no-event", "-P", ".@libsqlite3"]
-    times = in_turns(5, {"record": rows["record"], "uftrace": lambda: timed(need("uftrace"), *uftrace)})
+    times = in_turns(9, {"record": rows["record"], "uftrace": lambda: timed(need("uftrace"), *uftrace)})
     # Short runs need more turns to meet a quiet moment.
     times |= in_turns(30, {"unprobed": timed, "count": rows["count"]})
     base = min(times["unprobed"])

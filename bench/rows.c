@@ -8,9 +8,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#define ROUNDS 400
-#define FAST_CALLS 20000
-#define SLOW_CALLS 300
+#define SLOW_SHARE 50 /* a row that enters the kernel makes so many times fewer calls */
 
 static uint64_t hits;
 
@@ -107,10 +105,11 @@ MEASURED void call(void (*function)(void))
 	__asm__ volatile("");
 }
 
-static void run_round(struct row *row)
+static double run_round(const struct row *row, uint64_t fast_calls)
 {
-	uint64_t calls = row->watcher == TRAP || row->watcher == SIGNAL_FLOOR || row->watcher == KERNEL ? SLOW_CALLS
-													: FAST_CALLS,
+	uint64_t calls = row->watcher == TRAP || row->watcher == SIGNAL_FLOOR || row->watcher == KERNEL
+				 ? fast_calls / SLOW_SHARE
+				 : fast_calls,
 		 before = hits_of(row);
 	uint64_t each = row->watcher == KERNEL ? 1 : row->watcher >= DISABLED ? 0 : row->entry + row->returns;
 	double start = thread_ns(), ns;
@@ -122,15 +121,30 @@ static void run_round(struct row *row)
 		fprintf(stderr, "%s: the probe fired the wrong number of times\n", row->name);
 		exit(1);
 	}
-	row->ns = row->ns > 0 && row->ns < ns ? row->ns : ns;
+	return ns;
 }
 
-void rows_measure(struct row *rows, size_t count)
+static int by_value(const void *a, const void *b)
 {
+	return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+/* Most rounds are disturbed, and the very best is a fluke of the clock, so one near the best counts. */
+void rows_measure(struct row *rows, size_t count, size_t rounds, uint64_t calls)
+{
+	double *times = calloc(count * rounds, sizeof *times);
+
+	if (!times)
+		abort();
 	for (size_t i = 0; i < count; i++)
 		arm(&rows[i]);
-	for (int round = 0; round < ROUNDS; round++)
+	for (size_t round = 0; round < rounds; round++)
 		for (size_t i = 0; i < count; i++)
 			if (rows[i].kernel_event >= 0)
-				run_round(&rows[i]);
+				times[i * rounds + round] = run_round(&rows[i], calls);
+	for (size_t i = 0; i < count; i++) {
+		qsort(times + i * rounds, rounds, sizeof *times, by_value);
+		rows[i].ns = times[i * rounds + rounds / 20];
+	}
+	free(times);
 }

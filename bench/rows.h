@@ -31,12 +31,13 @@ struct row {
 	bool entry, returns;
 	void *place; /* if not the function's entry */
 
-	double ns; /* a call, in the best round; 0 if the row cannot run here */
+	double ns; /* a call; 0 if the row cannot run here */
 	struct probe *probe;
 	int kernel_event;
 };
 
-void rows_measure(struct row *rows, size_t count);
+/* A round should take well under a millisecond a row, so that some are undisturbed. */
+void rows_measure(struct row *rows, size_t count, size_t rounds, uint64_t calls);
 
 /* Processor time, so that waiting for a core does not count. */
 double thread_ns(void);

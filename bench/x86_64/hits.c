@@ -145,7 +145,7 @@ int main(void)
 	};
 
 	sigaction(SIGTRAP, &(struct sigaction){.sa_handler = count_signal}, NULL);
-	rows_measure(rows, sizeof rows / sizeof *rows);
+	rows_measure(rows, sizeof rows / sizeof *rows, 800, 10000);
 	for (size_t i = 0; i < sizeof rows / sizeof *rows; i++)
 		printf("%s %f\n", rows[i].name, rows[i].ns);
 	return !measure_threads();

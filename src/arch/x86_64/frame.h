@@ -54,15 +54,17 @@
 /* A template of fast.S has room for each handler, and for `resume` with the body. These constants follow it. */
 #define HANDLER_ROOM_SIZE 48
 #define BODY_ROOM_SIZE 96
-#define C_THREAD 0
-#define C_BUCKETS 8
-#define C_STUBS 16
-#define C_SLOTS 24
-#define C_RESUME_AND_RETURN 32
-#define C_LEAVE_GENERAL 40
-#define C_HANDLERS 48
-#define C_FIRST_WORDS 64
-#define C_SIZE 80
+#define C_BUCKETS 0
+#define C_STUBS 8
+#define C_SLOTS 16
+#define C_RESUME_AND_RETURN 24
+#define C_LEAVE_GENERAL 32
+#define C_HANDLERS 40
+#define C_FIRST_WORDS 56
+#define C_SIZE 72
+
+/* It stands for thread_offset in a template, and no other four bytes of one spell it. */
+#define THREAD_PLACEHOLDER 0x5a7e3c1d
 
 /* What arch_call_full() saves. */
 #define V_WIDTH 0

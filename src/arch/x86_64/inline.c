@@ -89,11 +89,20 @@ static void fill_handler_room(struct code room, const struct brief_handler *hand
 	emit_nops(&room, room.capacity - room.size);
 }
 
+/* Each load that waits for another costs dearly when the caches are cold, as after a system call. */
+static void fill_in_thread(const struct code *code, size_t start)
+{
+	static const int32_t placeholder = THREAD_PLACEHOLDER;
+	uint8_t *at = code->bytes + start, *end = code->bytes + code->size;
+
+	while ((at = memmem(at, end - at, &placeholder, sizeof placeholder)))
+		at = mempcpy(at, &thread_offset, sizeof thread_offset);
+}
+
 static void emit_constants(struct code *code, const struct brief_handler handlers[2])
 {
 	uintptr_t stubs = return_pool_start();
 	uint64_t constants[C_SIZE / 8] = {
-		[C_THREAD / 8] = thread_offset,
 		[C_BUCKETS / 8] = (uintptr_t)return_buckets,
 		[C_STUBS / 8] = stubs,
 		[C_SLOTS / 8] = stubs + (uintptr_t)POOL_SIZE,
@@ -120,6 +129,7 @@ void emit_inline(struct code *code, const struct detour_request *request, struct
 	emit_address(code, RAX, (uintptr_t)request->site);
 	start = code->size;
 	emit_bytes(code, template->start, template->end - template->start);
+	fill_in_thread(code, start);
 	emit_constants(code, request->handlers);
 	if (code->error)
 		return;

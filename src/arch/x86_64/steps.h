@@ -17,11 +17,11 @@
 
 .macro THREAD reg
 	.if .Ltemplate
-	mov CONSTANT(C_THREAD),%\reg
+	mov %fs:THREAD_PLACEHOLDER,%\reg
 	.else
 	mov hot_thread@gottpoff(%rip),%\reg
-	.endif
 	mov %fs:(%\reg),%\reg
+	.endif
 .endm
 
 .macro ADDRESS_OF symbol,offset,reg
