@@ -1,6 +1,7 @@
 """The cost of a hit and of attaching, beside the peers."""
 
 import re
+import statistics
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -32,7 +33,9 @@ def shapes_table(ns: dict[str, float]) -> Table:
 
 def hits(bench: Bench) -> list[Table]:
     ns = figures(run(bench.own("hits")))
-    added = {name: value - ns["framed_none"] for name, value in ns.items()}
+    # The predictor favours one target of an indirect call by a nanosecond, and that must not be the baseline.
+    unprobed = statistics.median(value for name, value in ns.items() if name.startswith("framed_none"))
+    added = {name: value - unprobed for name, value in ns.items()}
     costs: list[list[Cell]] = [
         ["the floor, by hand", added["floor_entry"], added["floor_return"]],
         ["counting, with no handler", added["framed_count"], ""],

@@ -15,9 +15,9 @@ typedef void function(void);
 DECLARE(nop);
 DECLARE(push);
 DECLARE(ret);
-function framed_none, framed_count, framed_bare, framed_light, framed_full, framed_bare_return, framed_light_return,
-	framed_full_return, framed_trap_return, framed_inside, framed_light_inside, framed_disabled, framed_detached,
-	framed_shared;
+function framed_none, framed_none_2, framed_none_3, framed_count, framed_bare, framed_light, framed_full,
+	framed_bare_return, framed_light_return, framed_full_return, framed_trap_return, framed_inside,
+	framed_light_inside, framed_disabled, framed_detached, framed_shared;
 function padded_none, padded_ours, floor_entry, floor_return, floor_trap;
 
 #define ROW(function, ...)                       \
@@ -125,6 +125,8 @@ int main(void)
 		SHAPE(push),
 		SHAPE(ret),
 		ROW(framed_none, NOBODY),
+		ROW(framed_none_2, NOBODY),
+		ROW(framed_none_3, NOBODY),
 		ROW(floor_entry, FLOOR, true),
 		ROW(floor_return, FLOOR, true, true),
 		ROW(floor_trap, SIGNAL_FLOOR, true),

@@ -25,7 +25,7 @@ BEGIN ret_\who
 END ret_\who
 	.endr
 
-	.irp who,none,count,bare,light,full,bare_return,light_return,full_return,trap_return,inside,light_inside,disabled,detached,shared
+	.irp who,none,none_2,none_3,count,bare,light,full,bare_return,light_return,full_return,trap_return,inside,light_inside,disabled,detached,shared
 BEGIN framed_\who
 	push %rbp
 	mov %rsp,%rbp
