@@ -95,8 +95,10 @@ typedef size_t code_reader(uintptr_t address, uint8_t *bytes, size_t size);
 /* Returns PATH_BARE, _LEAN or _LIGHT if the handler and all that it can call provably allow it, else PATH_FULL. */
 int arch_classify_handler(probe_handler *handler, code_reader *read);
 
-/* Only with ARCH_INLINES: the size of a handler that ends within these bytes, and has no loop, call or stack frame; or
- * 0. */
+/*
+ * Only with ARCH_INLINES: the size of a handler that ends within these bytes, and has no loop, call or stack frame; or
+ * 0.
+ */
 size_t arch_brief_size(struct code_view handler);
 
 /* Planning: how a site reaches its detour. */

@@ -175,7 +175,8 @@ void hit_enter(struct frame *frame, const struct hot_site *hot);
 void hit_leave(struct frame *frame, const struct hot_site *hot);
 void hit_after(struct frame *frame, const struct hot_site *hot); /* frame->pc is where the instruction led */
 
-/* For a fast routine whose full handler set one of the state's flags, or skipped the call. `stub` is the call's, or 0.
+/*
+ * For a fast routine whose full handler set one of the state's flags, or skipped the call. `stub` is the call's, or 0.
  */
 void hit_finish_entry(struct frame *frame, uintptr_t stub);
 void hit_finish_return(struct frame *frame);

@@ -5,7 +5,8 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-/* What /proc/PID/task/TID/syscall showed of a sleeping thread just before it was stopped. The number is -1 if nothing.
+/*
+ * What /proc/PID/task/TID/syscall showed of a sleeping thread just before it was stopped. The number is -1 if nothing.
  */
 struct remote_syscall {
 	long number;
@@ -35,7 +36,8 @@ struct remote_place arch_remote_place(const struct remote_registers *registers, 
 /* Makes a system call that the stop ended with EINTR start again, as the kernel does for the others. */
 void arch_remote_restart(struct remote_registers *registers, const struct remote_syscall *before);
 
-/* Sets up a call of function(a, b) below `stack`, which faults at pc 0 when it returns. Returns 0 or a negative errno.
+/*
+ * Sets up a call of function(a, b) below `stack`, which faults at pc 0 when it returns. Returns 0 or a negative errno.
  */
 int arch_remote_call(pid_t tid, struct remote_registers *registers, uintptr_t stack, uintptr_t function, uint64_t a,
 		     uint64_t b);

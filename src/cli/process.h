@@ -37,6 +37,8 @@ bool is_safe_point(const struct process *process, pid_t tid, struct remote_place
 /* In seccomp.c. Whether a stopped thread's filter could kill it for a system call that the shim makes. */
 bool seccomp_could_kill(pid_t pid, pid_t tid);
 
-/* In borrow.c. Borrows a thread to load the shim and start it. Returns the shim's thread, as the process numbers it, or
- * 0. */
+/*
+ * In borrow.c. Borrows a thread to load the shim and start it. Returns the shim's thread, as the process numbers it, or
+ * 0.
+ */
 pid_t borrow_and_join(struct process *process, const char *shim, uint64_t flags, struct complaint *complaint);

@@ -30,7 +30,8 @@ struct recording {
 	uint64_t missed, dropped, unfinished;
 	bool complete;
 
-	/* `entered` and `parent` may be NULL. A call that never returned ends when its thread was last seen inside it.
+	/*
+	 * `entered` and `parent` may be NULL. A call that never returned ends when its thread was last seen inside it.
 	 */
 	void (*entered)(struct recording *recording, const struct recorded_thread *thread, struct recorded_call *call,
 			const struct recorded_call *parent);

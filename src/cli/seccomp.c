@@ -103,8 +103,10 @@ bool seccomp_could_kill(pid_t pid, pid_t tid)
 	for (long index = 0; index < count; index++) {
 		long size = ptrace(PTRACE_SECCOMP_GET_FILTER, tid, index, filter);
 
-		/* Reading takes privileges. A process with as many filters as we have is in our container, with its
-		 * filters. */
+		/*
+		 * Reading takes privileges. A process with as many filters as we have is in our container, with its
+		 * filters.
+		 */
 		if (size < 0)
 			return count != filter_count(getpid(), getpid());
 		for (size_t i = 0; i < COUNT_OF(calls); i++)

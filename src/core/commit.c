@@ -1,4 +1,5 @@
-/* The only step that touches the program. New code comes first, then hops, and then each cluster of sites as one edit.
+/*
+ * The only step that touches the program. New code comes first, then hops, and then each cluster of sites as one edit.
  */
 #include "core/batch.h"
 #include "core/error.h"

@@ -1,4 +1,5 @@
-/* Demangles with libiberty, linked in statically. Without it, C++ names still work in a program that loads libstdc++.
+/*
+ * Demangles with libiberty, linked in statically. Without it, C++ names still work in a program that loads libstdc++.
  */
 #include <stdlib.h>
 

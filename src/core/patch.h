@@ -26,7 +26,8 @@ int patch_preview(struct site *site, const struct probe *probe, size_t batch_siz
 /* For a patch that is gone with its code. */
 void patch_forget(struct site *site);
 
-/* In unload.c. Whether our patches in a module are still there, as they are not once it was unloaded and loaded again.
+/*
+ * In unload.c. Whether our patches in a module are still there, as they are not once it was unloaded and loaded again.
  */
 bool patches_present(const struct module *module);
 

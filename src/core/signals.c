@@ -1,4 +1,5 @@
-/* While traps exist, SIGTRAP must reach our handler. This keeps the action that the program asked for, and acts on it.
+/*
+ * While traps exist, SIGTRAP must reach our handler. This keeps the action that the program asked for, and acts on it.
  */
 #include "core/attach.h"
 #include "core/masks.h"

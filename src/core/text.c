@@ -65,6 +65,9 @@ static struct mapping mapping_at(uintptr_t address)
 
 	if (found)
 		mapping = *found;
+	/* qemu-user on x86_64 lists a module's text as part of the read-only mapping before it. */
+	if (module && mapping.start <= module->low && module_segment(module, address, PF_X))
+		mapping.protection |= PROT_EXEC;
 	if (module)
 		mapping.protection |= arch_text_protection(module->headers, module->header_count, module->bias);
 	return mapping;

@@ -14,7 +14,8 @@ struct edits {
 /* Notes that these bytes are to stand at `address`, unless they do already. Returns false when memory is out. */
 bool edits_add(struct edits *edits, uintptr_t address, const uint8_t *bytes, size_t size);
 
-/* Makes all the edits or none, and synchronises the threads. They then hold the old bytes, so a second call undoes it.
+/*
+ * Makes all the edits or none, and synchronises the threads. They then hold the old bytes, so a second call undoes it.
  */
 int edits_apply(struct edits *edits);
 

@@ -111,7 +111,8 @@ static ALWAYS_INLINE uint64_t encode_short(uint64_t value, unsigned *bits)
 	return value + high + more;
 }
 
-/* Nearly all events are short, and have room before the ring's end. They take one store, whose address is known early.
+/*
+ * Nearly all events are short, and have room before the ring's end. They take one store, whose address is known early.
  */
 static ALWAYS_INLINE void add_event(struct writer *writer, const struct point *point, enum record_kind kind,
 				    const void *sp)

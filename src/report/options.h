@@ -30,7 +30,8 @@ struct options {
 	struct injection injection;
 	char **command;
 
-	/* What the shim needs of all this, as words that each end with a NUL, and that depend on no file or directory.
+	/*
+	 * What the shim needs of all this, as words that each end with a NUL, and that depend on no file or directory.
 	 */
 	struct vec words;
 };

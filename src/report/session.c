@@ -32,8 +32,10 @@ size_t session_size(struct geometry geometry)
 	return sizeof(struct shared) + geometry.data_bytes + geometry.lanes * LANE_BYTES;
 }
 
-/* With no name in any directory, it is private to the user and leaves nothing behind. Sealed, it cannot shrink under
- * us. */
+/*
+ * With no name in any directory, it is private to the user and leaves nothing behind. Sealed, it cannot shrink under
+ * us.
+ */
 int session_file(struct geometry geometry)
 {
 	struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};

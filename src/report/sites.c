@@ -38,8 +38,10 @@ void sites_note(struct session *session, const struct probe_site *site)
 		function->reason = session_add_string(session, site->reason, strlen(site->reason));
 }
 
-/* Each of a build's thousands of processes may come here, so a new reason replaces the old only while there is much
- * room. */
+/*
+ * Each of a build's thousands of processes may come here, so a new reason replaces the old only while there is much
+ * room.
+ */
 void sites_note_fault(struct session *session, size_t spec, const char *why)
 {
 	uint32_t *fault = &session->shared->targets[spec].fault;

@@ -41,7 +41,8 @@ bool words_split(char *text, struct vec *words, struct complaint *complaint)
 	return words_list(text, to - text, words) || complain(complaint, "out of memory");
 }
 
-/* Windows saves "Unicode" text as UTF-16 with a byte-order mark. Names beyond its first 65,536 characters do not occur.
+/*
+ * Windows saves "Unicode" text as UTF-16 with a byte-order mark. Names beyond its first 65,536 characters do not occur.
  */
 static bool from_utf16(struct vec *text)
 {

@@ -110,7 +110,7 @@ static int64_t pages_to(const struct code *code, uintptr_t target)
 	return (int64_t)(align_down(target, 4096) - align_down(code_here(code), 4096)) / 4096;
 }
 
-void emit_adrp(struct code *code, enum gpr reg, uintptr_t target)
+static void emit_adrp(struct code *code, enum gpr reg, uintptr_t target)
 {
 	uint64_t pages = pages_to(code, target);
 

@@ -25,7 +25,6 @@ void emit_without_link(struct code *code, const struct insn *call); /* blr as br
 
 void emit_mov(struct code *code, enum gpr to, enum gpr from);
 void emit_constant(struct code *code, enum gpr reg, uint64_t value);
-void emit_adrp(struct code *code, enum gpr reg, uintptr_t target);
 void emit_address(struct code *code, enum gpr reg, uintptr_t target); /* at any distance */
 void emit_add(struct code *code, enum gpr reg, uint32_t amount);      /* less than 1 << 24 */
 void emit_load(struct code *code, enum gpr reg, enum gpr base, uint32_t offset);

@@ -1,4 +1,7 @@
-/* The fast routines: one probe on a function's entry, in assembly. They start as those of hit.S do, and give up to them. */
+/*
+ * The fast routines: one probe on a function's entry, in assembly. They start as those of hit.S do, and give up to
+ * them.
+ */
 #include "asm.h"
 
 /* They have their own use for three fields of the frame. */

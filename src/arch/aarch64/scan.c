@@ -172,7 +172,8 @@ static void follow_stack(struct tracker *tracker, const struct insn *insn)
 		tracker->depth = UNKNOWN;
 }
 
-/* Some compilers describe only the end of a prologue, so the unwind table is asked only where it or the flow changes.
+/*
+ * Some compilers describe only the end of a prologue, so the unwind table is asked only where it or the flow changes.
  */
 static bool pass_finds_use(struct tracker *tracker, const struct cfa_row *rows, size_t row_count)
 {

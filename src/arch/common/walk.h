@@ -1,5 +1,7 @@
-/* Walks all that a handler can run, to find the cheapest path that is safe for it. A back end's handler.c reads the
- * code. */
+/*
+ * Walks all that a handler can run, to find the cheapest path that is safe for it. A back end's handler.c reads the
+ * code.
+ */
 #pragma once
 
 #include "arch/arch.h"
@@ -13,8 +15,10 @@ struct walk {
 	size_t point_size;
 };
 
-/* Follows the code from a point until it stops or comes to where it has been, and returns the dearest path that it
- * needs. */
+/*
+ * Follows the code from a point until it stops or comes to where it has been, and returns the dearest path that it
+ * needs.
+ */
 typedef int walk_runner(struct walk *walk, const void *point);
 
 int walk_handler(code_reader *read, walk_runner *run, const void *start, size_t point_size);

@@ -6,7 +6,6 @@
 
 /* clang-format off */
 #define DWARF_LR 65
-#define DWARF_CTR 66
 #define DWARF_PC 67 /* no register has this number, and the kernel's signal frames use it so */
 #define DWARF_CR2 70
 

@@ -9,7 +9,7 @@ bool code_reaches(uintptr_t from, uintptr_t target)
 }
 
 /* Instructions lie in memory in the byte order of data. */
-void emit_word(struct code *code, uint32_t word)
+static void emit_word(struct code *code, uint32_t word)
 {
 	emit_bytes(code, &word, sizeof word);
 }
@@ -100,7 +100,7 @@ void emit_addi(struct code *code, enum gpr to, enum gpr from, int16_t value)
 	emit_d(code, OP_ADDI, to, from, value);
 }
 
-void emit_addis(struct code *code, enum gpr to, enum gpr from, int16_t value)
+static void emit_addis(struct code *code, enum gpr to, enum gpr from, int16_t value)
 {
 	emit_d(code, OP_ADDIS, to, from, value);
 }

@@ -12,8 +12,6 @@
 
 bool code_reaches(uintptr_t from, uintptr_t target);
 
-void emit_word(struct code *code, uint32_t word);
-
 /* Copies an instruction that is no branch, so that it refers to what it did in place. */
 void emit_copy(struct code *code, const struct insn *insn);
 
@@ -28,7 +26,6 @@ void emit_bctrl(struct code *code);
 void emit_trap(struct code *code);
 
 void emit_addi(struct code *code, enum gpr to, enum gpr from, int16_t value);
-void emit_addis(struct code *code, enum gpr to, enum gpr from, int16_t value);
 void emit_constant(struct code *code, enum gpr reg, uint64_t value); /* changes nothing else */
 void emit_align(struct code *code, enum gpr reg);		     /* down to a word, as a branch does */
 void emit_compare_zero(struct code *code, enum gpr reg);

@@ -8,7 +8,8 @@ static void emit_32(struct code *code, uint32_t value)
 	emit_bytes(code, &value, sizeof value);
 }
 
-void emit_rel32(struct code *code, uintptr_t target, size_t trailing)
+/* A 32-bit distance to `target` from the end of the instruction, which has `trailing` more bytes. */
+static void emit_rel32(struct code *code, uintptr_t target, size_t trailing)
 {
 	int64_t away = (int64_t)(target - (code_here(code) + 4 + trailing));
 

@@ -6,9 +6,6 @@
 
 enum short_branch { JE = 0x74, JNE = 0x75, JMP_SHORT = 0xeb };
 
-/* A 32-bit distance to `target` from the end of the instruction, which has `trailing` more bytes. */
-void emit_rel32(struct code *code, uintptr_t target, size_t trailing);
-
 /* A short forward branch, and the place where it lands. */
 size_t emit_forward(struct code *code, uint8_t opcode);
 void emit_label(struct code *code, size_t branch);

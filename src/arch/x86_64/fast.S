@@ -196,7 +196,10 @@
 	FRAMED_GIVE_UP enter_light
 .endm
 
-/* Inside a function there is no caller, and nothing to skip. It would need other unwind rules, so it is only a template. */
+/*
+ * Inside a function there is no caller, and nothing to skip. It would need other unwind rules, so it is only a
+ * template.
+ */
 .macro ENTER_INSIDE
 	.if .Ltemplate
 	FRAMED enter_inside
