@@ -246,6 +246,10 @@ uintptr_t arch_call_ifunc(uintptr_t resolver);
 uintptr_t arch_trap_address(const siginfo_t *info, const void *context);
 void arch_trap_resume(void *context, uintptr_t pc);
 
+/* If a frame with this pc and stack pointer is the kernel's signal return: where it keeps the interrupted pc; else 0.
+ */
+uintptr_t arch_interrupted_pc_at(uintptr_t pc, uintptr_t sp);
+
 /* Register numbers are the back end's own, but for these. */
 enum { REGISTER_PC, REGISTER_SP, REGISTER_FIRST };
 

@@ -56,6 +56,21 @@ static bool find_rules(uintptr_t pc, struct frame_rules *rules)
 	return true;
 }
 
+static bool is_code(uintptr_t pc)
+{
+	struct dl_find_object object;
+
+	return _dl_find_object((void *)pc, &object) == 0 || (is_readable(pc) && is_readable(pc + SIGRETURN_BYTES - 8));
+}
+
+/* A signal may have come from a wild jump, or from code whose protection key its handler lacks. */
+static bool can_leave_signal_frame(struct _Unwind_Context *context)
+{
+	uintptr_t slot = arch_interrupted_pc_at(_Unwind_GetIP(context), _Unwind_GetCFA(context));
+
+	return !slot || (is_readable(slot) && is_code(*(const uintptr_t *)slot));
+}
+
 /*
  * libgcc trusts unwind tables, which say nothing true at the base of a stack that a raw clone() or a coroutine library
  * made. So this looks first at what it will read: the return address, and the code there.
@@ -63,15 +78,16 @@ static bool find_rules(uintptr_t pc, struct frame_rules *rules)
 static bool can_step(struct walk *walk, struct _Unwind_Context *context, uintptr_t pc)
 {
 	bool knows_sp = walk->sp_is_cfa;
-	struct dl_find_object object;
 	struct frame_rules rules;
 	uintptr_t slot, next;
 
 	walk->sp_is_cfa = false;
 	if (!find_rules(pc, &rules))
-		return true;
+		return !_Unwind_GetIP(context) || can_leave_signal_frame(context);
 	walk->sp_is_cfa = !(rules.saved >> ARCH_DWARF_SP & 1);
-	if (!rules.return_in_frame || rules.cfa.reg < 0 || rules.cfa.cfa_offset >= FRAME_MAX ||
+	if (rules.cfa.reg < 0)
+		return can_leave_signal_frame(context);
+	if (!rules.return_in_frame || rules.cfa.cfa_offset >= FRAME_MAX ||
 	    (rules.cfa.reg == ARCH_DWARF_SP && !knows_sp))
 		return true;
 	slot = rules.cfa.reg == ARCH_DWARF_SP ? _Unwind_GetCFA(context) : _Unwind_GetGR(context, rules.cfa.reg);
@@ -80,8 +96,7 @@ static bool can_step(struct walk *walk, struct _Unwind_Context *context, uintptr
 		return false;
 	walk->readable_page = slot / PAGE_MIN;
 	next = *(const uintptr_t *)slot;
-	return rules.return_signed || _dl_find_object((void *)next, &object) == 0 ||
-	       (is_readable(next) && is_readable(next + SIGRETURN_BYTES - 8));
+	return rules.return_signed || is_code(next);
 }
 
 static _Unwind_Reason_Code collect(struct _Unwind_Context *context, void *argument)

@@ -3,6 +3,8 @@
  * each call site, take the general routines, so each check here is repeated.
  */
 #include <execinfo.h>
+#include <signal.h>
+#include <sys/mman.h>
 
 #include "support.h"
 
@@ -312,4 +314,31 @@ TEST(a_full_handler_unwinds)
 		assert_int_equal(seen, 2 * (1 + returns) * ROUNDS);
 		detach(probe);
 	}
+}
+
+static sigjmp_buf recovery;
+
+static void counts_frames(struct probe_hit *hit, void *data)
+{
+	void *frames[16];
+
+	seen = probe_backtrace(hit, frames, 16);
+}
+
+static void on_fault(int signal)
+{
+	triple(1);
+	siglongjmp(recovery, 1);
+}
+
+/* libgcc reads the code at a pc that has no unwind table. Protection keys can hide good code from it too. */
+TEST(a_backtrace_from_a_signal_handler_ends_at_code_that_cannot_be_read)
+{
+	void (*nowhere)(void) = (void (*)(void))mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	attach("triple", handlers(counts_frames, NULL, NULL));
+	sigaction(SIGSEGV, &(struct sigaction){.sa_handler = on_fault}, NULL);
+	if (!sigsetjmp(recovery, 1))
+		nowhere();
+	assert_in_range(seen, 2, 3);
 }

@@ -122,3 +122,14 @@ void arch_trap_resume(void *context, uintptr_t pc)
 	((ucontext_t *)context)->uc_mcontext.pc = pc;
 	((ucontext_t *)context)->uc_mcontext.pstate &= ~PSTATE_BTYPE;
 }
+
+uintptr_t arch_interrupted_pc_at(uintptr_t pc, uintptr_t sp)
+{
+	/* mov x8,#SYS_rt_sigreturn; svc #0 */
+	static const uint32_t signal_return[] = {0xd2801168, 0xd4000001};
+
+	for (size_t i = 0; i < COUNT_OF(signal_return); i++)
+		if (((const uint32_t *)pc)[i] != signal_return[i])
+			return 0;
+	return sp + sizeof(siginfo_t) + offsetof(ucontext_t, uc_mcontext.pc);
+}

@@ -75,3 +75,14 @@ void arch_trap_resume(void *context, uintptr_t pc)
 {
 	((ucontext_t *)context)->uc_mcontext.gp_regs[NIP] = pc;
 }
+
+uintptr_t arch_interrupted_pc_at(uintptr_t pc, uintptr_t sp)
+{
+	/* addi r1,r1,128; li r0,SYS_rt_sigreturn; sc */
+	static const uint32_t signal_return[] = {0x38210080, 0x380000ac, 0x44000002};
+
+	for (size_t i = 0; i < COUNT_OF(signal_return); i++)
+		if (((const uint32_t *)pc)[i] != signal_return[i])
+			return 0;
+	return sp + 128 + CONTEXT_REGISTERS + 32 * sizeof(uint64_t);
+}

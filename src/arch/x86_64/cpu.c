@@ -91,3 +91,14 @@ void arch_trap_resume(void *context, uintptr_t pc)
 {
 	((ucontext_t *)context)->uc_mcontext.gregs[REG_RIP] = (greg_t)pc;
 }
+
+uintptr_t arch_interrupted_pc_at(uintptr_t pc, uintptr_t sp)
+{
+	/* mov $SYS_rt_sigreturn,%rax; syscall */
+	static const uint8_t signal_return[] = {0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0, 0x0f, 0x05};
+
+	for (size_t i = 0; i < COUNT_OF(signal_return); i++)
+		if (((const uint8_t *)pc)[i] != signal_return[i])
+			return 0;
+	return sp + offsetof(ucontext_t, uc_mcontext.gregs[REG_RIP]);
+}
