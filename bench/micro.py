@@ -160,7 +160,8 @@ def attach(bench: Bench) -> list[Table]:
     rows: list[list[Cell]] = []
     for target, library in cases:
         for process in ("alone", "threaded"):
-            runs = [figures(run(bench.own("attaching"), target, process, *library)) for _ in range(7 if library else 60)]
+            tries = 7 if library else 60
+            runs = [figures(run(bench.own("attaching"), target, process, *library)) for _ in range(tries)]
             best = {name: min(one[name] for one in runs) for name in runs[0]}
             rows.append(
                 [target, process, int(best["sites"]), best["attach"], best["detach"], best["bytes"] / best["sites"]]
