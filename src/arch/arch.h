@@ -7,7 +7,7 @@
  *   ARCH_REACH        how far from its site a detour may lie
  *   ARCH_DWARF_SP     the stack pointer's number in unwind tables
  *   ARCH_CALL_PUSHES  how many bytes a call puts on the stack
- *   ARCH_INLINES      whether a detour can have its own copy of the fast routines
+ *   ARCH_INLINES      whether it has arch_inline()
  *   ARCH_DETOUR_ALIGN, ARCH_STUB_SIZE, ARCH_STUB_RETURN (the offset in a return stub that functions return to)
  *   struct frame      starts with `struct probe_hit hit`, and has `struct hit_state state`, `pc` and `sp`
  *   frame_open(frame)                        completes hit, pc and sp, given state.site and state.phase
@@ -95,12 +95,6 @@ typedef size_t code_reader(uintptr_t address, uint8_t *bytes, size_t size);
 /* Returns PATH_BARE, _LEAN or _LIGHT if the handler and all that it can call provably allow it, else PATH_FULL. */
 int arch_classify_handler(probe_handler *handler, code_reader *read);
 
-/*
- * Only with ARCH_INLINES: the size of a handler that ends within these bytes, and has no loop, call or stack frame; or
- * 0.
- */
-size_t arch_brief_size(struct code_view handler);
-
 /* Planning: how a site reaches its detour. */
 
 #define PLAN_BYTES 32
@@ -154,14 +148,6 @@ bool arch_is_breakpoint(const uint8_t *code);
 
 /* Building detours. */
 
-#define BRIEF_COPY_MAX 55
-
-struct brief_handler {
-	uintptr_t address;
-	uint8_t bytes[BRIEF_COPY_MAX]; /* at least the first 8 */
-	uint8_t size;		       /* 0 if it must be called, and not copied */
-};
-
 struct detour_request {
 	const struct hot_site *site; /* NULL for a bare copy of the instructions */
 	uintptr_t address;
@@ -170,37 +156,45 @@ struct detour_request {
 	uint8_t lead_in[PLAN_BYTES]; /* with a replacement: the bytes from `function` to `address`, if they fit */
 	uint32_t counter;
 	uint8_t counter_set;
-	uint8_t entry;	     /* hot_site.entry */
-	uint8_t inline_path; /* if not 0, serve this path with a copy of its routines, and enter only for any other */
+	uint8_t entry; /* hot_site.entry */
 	bool counts; /* add 1 to hot_thread.counters[counter_set][counter] if it exists and the mark is 0; else enter */
 	bool after;  /* call hit_after() on every way out of the instruction */
 	uint8_t span;
 	uint8_t original[PLAN_BYTES]; /* with `counts`, also what follows the span in its function; then zeros */
-	const struct brief_handler *handlers; /* with inline_path: on_entry and on_return */
 };
 
-#define DETOUR_MAX (ARCH_INLINES ? 1536 : 512)
+#define DETOUR_MAX 512
 
 /* Offsets into a detour, which is entered at its first byte. */
 struct detour_layout {
 	uint16_t resume;   /* for hot_site.resume */
-	uint16_t leave;	   /* for hot_site.leave, while the site takes inline_path; or 0 */
 	uint16_t body;	   /* where `resume` leads; it can be entered with the program's registers */
 	uint16_t original; /* with a replacement: the function, callable through a pointer */
-	uint8_t inner[4];  /* for an instruction that starts 1 to 4 bytes into the span, 1 + its copy's offset in `body`
-			    */
+	uint8_t inner[4];  /* for an instruction 1 to 4 bytes into the span: 1 + its copy's offset in `body` */
 };
 
 /* Writes the detour that is to run at `at`. Returns NULL, or why it cannot. */
 const char *arch_build_detour(const struct detour_request *request, uintptr_t at, uint8_t bytes[DETOUR_MAX],
 			      size_t *size, struct detour_layout *layout);
 
-/* The routines for hot_site.enter and .leave. The core asks for a fast path only at a function's entry. */
+/* For hot_site.enter and .leave. */
 struct hit_routines {
-	void (*enter)(void);
-	void (*leave)(void);
+	hit_routine *enter, *leave;
 };
 struct hit_routines arch_routines(int path, uint8_t entry);
+
+#define INLINE_MAX 64
+
+/* A routine that may stand in for another, once these bytes are in its room. */
+struct inlining {
+	hit_routine *routine;
+	uintptr_t room;
+	uint8_t bytes[INLINE_MAX];
+	size_t size;
+};
+
+/* Finds a routine like this one that runs a copy of the handler, unless that is too long or no routine is left. */
+bool arch_inline(hit_routine *routine, struct code_view handler, struct inlining *inlining);
 
 /* The bounds of the general routines' code. */
 extern const char arch_general_start[], arch_general_end[];
@@ -246,8 +240,7 @@ uintptr_t arch_call_ifunc(uintptr_t resolver);
 uintptr_t arch_trap_address(const siginfo_t *info, const void *context);
 void arch_trap_resume(void *context, uintptr_t pc);
 
-/* If a frame with this pc and stack pointer is the kernel's signal return: where it keeps the interrupted pc; else 0.
- */
+/* If this pc and stack pointer are the kernel's signal return: where it keeps the interrupted pc; else 0. */
 uintptr_t arch_interrupted_pc_at(uintptr_t pc, uintptr_t sp);
 
 /* Register numbers are the back end's own, but for these. */

@@ -86,10 +86,12 @@ struct hot_hook {
 	uint64_t key; /* serial << KEY_SERIAL_SHIFT | path << KEY_PATH_SHIFT | bytes of its record, data included */
 };
 
+/* Assembly that is jumped to, with the registers that its back end says. */
+typedef void hit_routine(void);
+
 /* Sites are never freed, so a detour may hold a pointer to one for good. */
 struct hot_site {
-	void (*enter)(void);
-	void (*leave)(void);
+	hit_routine *enter, *leave;
 	const struct hot_hook *sole; /* read only once the thread is marked; check its path, `enter` may be stale */
 	uintptr_t resume;	     /* the detour's way on to the displaced instructions */
 	uintptr_t address;

@@ -153,7 +153,6 @@ int probe_create(const struct attach_request *request)
 		error = counter_set_take(probe);
 	if (!error) {
 		probe_classify(probe);
-		probe->brief = probe_is_brief(probe);
 		error = groups_add(probe, &matches, !target_is_glob(&probe->target));
 	}
 	vec_free(&matches);

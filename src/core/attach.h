@@ -46,7 +46,6 @@ int counter_set_take(struct probe *probe);
 
 /* In handlers.c. Decides which detour each of the probe's handlers needs. */
 void probe_classify(struct probe *probe);
-bool probe_is_brief(struct probe *probe); /* fills in probe->handlers */
 bool probe_runs_code_of(const struct probe *probe, const struct module *module);
 
 /* In api.c. Whether this thread is in a handler, or in a callback of an operation. */

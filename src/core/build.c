@@ -8,21 +8,6 @@
 #define CLAIM_TRIES 3
 #define FETCH_LINE 64
 
-/* Thousands of copies of the routines would crowd the program out of the instruction cache. */
-#define INLINE_SITES_MAX 32
-
-/* Detours are kept for good, and a library of handlers may lie elsewhere each time that it is loaded. */
-#define INLINE_DETOURS_MAX 16
-
-static uint8_t inline_path_of(const struct hook *hook)
-{
-	const struct group *group = hook->group;
-
-	return group->probe->brief && group->count <= INLINE_SITES_MAX && hook_path(hook) % PATH_RETURNS < PATH_FULL
-		       ? hook_path(hook)
-		       : 0;
-}
-
 struct wish wish_of(const struct site *site, const struct probe *also)
 {
 	struct wish wish = {.internal = true};
@@ -48,8 +33,6 @@ struct wish wish_of(const struct site *site, const struct probe *also)
 		wish.handlers |= !probe->replacement;
 		if (probe->replacement)
 			wish.replacement = (uintptr_t)probe->replacement;
-		wish.inline_path = inline_path_of(hook);
-		wish.brief = probe->handlers;
 		if (!hooks++ && probe->counts) {
 			wish.counts = true;
 			wish.counter_set = probe->counter_set;
@@ -61,10 +44,8 @@ struct wish wish_of(const struct site *site, const struct probe *also)
 	wish.force_trap &= !any_internal;
 	if (hooks + guards > 1) {
 		wish.counts = false;
-		wish.counter = wish.counter_set = wish.inline_path = 0;
+		wish.counter = wish.counter_set = 0;
 	}
-	if (!wish.inline_path)
-		wish.brief = NULL;
 	return wish;
 }
 
@@ -100,19 +81,16 @@ static uintptr_t find_space(uintptr_t address, uintptr_t hop)
 	return at;
 }
 
-/* A detour that does its work itself starts a line, so that a hit fetches as few as it can. */
+/* A counting detour starts a line, so that a hit fetches as few as it can. */
 static uintptr_t place_for(const struct detour_request *request, uintptr_t hop)
 {
-	return align_up(find_space(request->address, hop), request->inline_path || request->counts ? FETCH_LINE : 1);
+	return align_up(find_space(request->address, hop), request->counts ? FETCH_LINE : 1);
 }
 
 static uint64_t key_of(const struct detour_request *request)
 {
-	uint64_t key =
-		hash_bytes(HASH_SEED, request,
-			   offsetof(struct detour_request, original) + (request->counts ? PLAN_BYTES : request->span));
-
-	return hash_bytes(key, request->handlers, request->handlers ? 2 * sizeof *request->handlers : 0);
+	return hash_bytes(HASH_SEED, request,
+			  offsetof(struct detour_request, original) + (request->counts ? PLAN_BYTES : request->span));
 }
 
 static struct detour *find_detour(const struct site *site, uint64_t key, uintptr_t hop)
@@ -124,20 +102,11 @@ static struct detour *find_detour(const struct site *site, uint64_t key, uintptr
 	return detour;
 }
 
-static bool may_inline(const struct site *site, const struct detour_request *request, uintptr_t hop)
-{
-	size_t count = 0;
-
-	for (const struct detour *detour = site->detours; detour; detour = detour->next)
-		count += detour->inline_path != 0;
-	return count < INLINE_DETOURS_MAX || find_detour(site, key_of(request), hop);
-}
-
 /* An old detour is built again too, in case it was never written. If it was, no byte differs. */
 static struct detour *make_detour(struct site *site, const struct detour_request *request, uintptr_t hop,
 				  struct staging *staging, struct build *build)
 {
-	struct detour made = {.key = key_of(request), .span = request->span, .inline_path = request->inline_path};
+	struct detour made = {.key = key_of(request), .span = request->span};
 	struct detour *detour = find_detour(site, made.key, hop);
 	uint8_t code[DETOUR_MAX];
 	size_t size;
@@ -188,8 +157,6 @@ static void fill_request(struct detour_request *request, const struct room *room
 	if (wish->counts)
 		memcpy(request->original, room->plan.original,
 		       MAX(branch->span, MIN(room->plan.stable, room->plan.in_function)));
-	request->inline_path = wish->inline_path;
-	request->handlers = wish->brief;
 	request->counts = wish->counts;
 	request->counter_set = wish->counter_set;
 	request->counter = wish->counter;
@@ -205,10 +172,6 @@ static bool build_branch(const struct room *room, const struct wish *wish, struc
 	uintptr_t way_in;
 
 	fill_request(&request, room, wish, branch);
-	if (request.inline_path && !may_inline(room->site, &request, branch->hop)) {
-		request.inline_path = 0;
-		request.handlers = NULL;
-	}
 	detour = make_detour(room->site, &request, branch->hop, staging, build);
 	if (!detour)
 		return false;

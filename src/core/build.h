@@ -7,9 +7,8 @@
 /* What a site's hooks want of it, taken together. */
 struct wish {
 	uintptr_t replacement;
-	const struct brief_handler *brief; /* with inline_path */
 	uint32_t counter;
-	uint8_t counter_set, inline_path;
+	uint8_t counter_set;
 	bool armed, handlers, counts, after, force_trap;
 	bool no_trap, internal; /* these two do not shape the code */
 };

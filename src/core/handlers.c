@@ -1,9 +1,6 @@
 /* Decides which detour a probe's handlers need. */
 #include "core/attach.h"
 #include "core/module.h"
-#include "core/operation.h"
-
-#define BRIEF_MAX 128 /* bytes */
 
 void no_handler(struct probe_hit *hit, void *data)
 {
@@ -39,45 +36,6 @@ void probe_classify(struct probe *probe)
 	STORE(probe->return_path, path_for(probe->opts.on_return));
 	STORE(probe->after_path, path_for(probe->opts.on_after));
 }
-
-#if ARCH_INLINES
-/* A copy outlives the probe, so it is made only of code whose address can never mean other code. */
-static bool read_brief(probe_handler *handler, struct brief_handler *brief)
-{
-	const struct module *module = module_at((uintptr_t)handler);
-	uint8_t bytes[BRIEF_MAX];
-	struct code_view code = {bytes, 0, (uintptr_t)handler};
-	size_t size;
-
-	if (handler == no_handler)
-		code = (struct code_view){(const uint8_t *)handler, BRIEF_MAX, code.address};
-	else
-		code.size = read_light_code(code.address, bytes, sizeof bytes);
-	size = arch_brief_size(code);
-	if (!size || code.size < sizeof(uint64_t))
-		return false;
-	brief->address = code.address;
-	brief->size = size <= BRIEF_COPY_MAX && (module->is_main || handler == no_handler) ? size : 0;
-	memcpy(brief->bytes, code.bytes, MAX(brief->size, sizeof(uint64_t)));
-	return true;
-}
-
-/* A detour has no unwind table, so it takes only handlers about as short as itself, and none under a debugger. */
-bool probe_is_brief(struct probe *probe)
-{
-	const struct probe_opts *opts = &probe->opts;
-
-	return (opts->on_entry || opts->on_return) && MAX(probe->entry_path, probe->return_path) < PATH_FULL &&
-	       read_brief(opts->on_entry ? opts->on_entry : no_handler, &probe->handlers[0]) &&
-	       (!opts->on_return || read_brief(opts->on_return, &probe->handlers[1])) && !operation_debugged();
-}
-#else
-bool probe_is_brief(struct probe *probe)
-{
-	(void)probe;
-	return false;
-}
-#endif
 
 bool probe_runs_code_of(const struct probe *probe, const struct module *module)
 {

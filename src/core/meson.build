@@ -27,6 +27,7 @@ core = static_library(
     'functions.c',
     'group.c',
     'handlers.c',
+    'inlining.c',
     'landing.c',
     'loader.c',
     'masks.c',

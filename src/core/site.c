@@ -1,6 +1,7 @@
 #include "core/site.h"
 
 #include "core/error.h"
+#include "core/inlining.h"
 #include "core/memory.h"
 
 #define ARENA_BYTES (1 << 20)
@@ -197,9 +198,9 @@ void site_refresh(struct site *site)
 	}
 	if (live != 1)
 		sole = NULL;
-	routines = arch_routines(sole && site->hot.entry ? hook_path(sole) : PATH_GENERAL, site->hot.entry);
-	if (sole && site->current && site->current->layout.leave && site->current->inline_path == hook_path(sole))
-		routines.leave = (void (*)(void))(site->current->code + site->current->layout.leave);
+	routines = arch_routines(sole ? hook_path(sole) : PATH_GENERAL, site->hot.entry);
+	if (sole)
+		routines = inline_handlers(sole, routines);
 	STORE(site->hot.enter, routines.enter);
 	STORE(site->hot.leave, routines.leave);
 	__atomic_store_n(&site->hot.sole, sole ? &sole->hot : &no_hook, __ATOMIC_SEQ_CST);

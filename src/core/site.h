@@ -11,7 +11,7 @@ struct detour {
 	uintptr_t code;
 	uint64_t key; /* a hash of the request; for a hop, the offset of its branch */
 	struct detour_layout layout;
-	uint8_t span, inline_path;
+	uint8_t span;
 	bool is_hop;
 	bool published; /* a hop that threads may be on */
 };
@@ -73,8 +73,7 @@ struct probe {
 	uint8_t off;
 	bool armed; /* its sites are patched; handlers change `off` first, and the next operation follows */
 	bool counts, internal, bound;
-	bool brief; /* its handlers may be run by a detour itself */
-	struct brief_handler handlers[2];
+	struct hit_routines shared, own;	     /* what inline_handlers() was last asked, and answered */
 	uint8_t entry_path, return_path, after_path; /* what each handler needs */
 	uint8_t counter_set;
 	void *replacement, **original;

@@ -7,11 +7,11 @@
 #define LOAD_OFFSET_MAX 32760
 
 /* In fast.S. */
-void enter_bare(void), enter_bare_return(void), leave_bare(void);
-void enter_lean(void), enter_lean_return(void), leave_lean(void);
-void enter_light(void), enter_light_return(void), leave_light(void);
+hit_routine enter_bare, enter_bare_return, leave_bare;
+hit_routine enter_lean, enter_lean_return, leave_lean;
+hit_routine enter_light, enter_light_return, leave_light;
 
-struct hit_routines fast_routines(int path)
+struct hit_routines fast_routines(int path, uint8_t entry)
 {
 	static const struct hit_routines routines[PATHS] = {
 		[PATH_BARE] = {enter_bare},
@@ -22,7 +22,7 @@ struct hit_routines fast_routines(int path)
 		[PATH_LIGHT_RETURN] = {enter_light_return, leave_light},
 	};
 
-	return routines[path];
+	return routines[entry ? path : PATH_GENERAL];
 }
 
 /* Undoes and does again the instruction before the site, if that signed x30. */

@@ -2,7 +2,7 @@
 
 struct hit_routines arch_routines(int path, uint8_t entry)
 {
-	struct hit_routines routines = fast_routines(path);
+	struct hit_routines routines = fast_routines(path, entry);
 
 	if (!routines.enter)
 		routines.enter = entry ? enter_general : inside_general;
@@ -19,10 +19,6 @@ const char *arch_build_detour(const struct detour_request *request, uintptr_t at
 	*layout = (struct detour_layout){0};
 	if (request->counts) {
 		emit_counting(&code, request, layout);
-#if ARCH_INLINES
-	} else if (request->inline_path) {
-		emit_inline(&code, request, layout);
-#endif
 	} else {
 		if (request->site) {
 			emit_prologue(&code, request);

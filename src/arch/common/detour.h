@@ -15,11 +15,8 @@ void emit_body(struct code *code, const struct detour_request *request, struct d
 /* A whole detour that counts its hit, and enters a routine only when it cannot. */
 void emit_counting(struct code *code, const struct detour_request *request, struct detour_layout *layout);
 
-/* A whole detour with its own copy of request->inline_path's routines. Only with ARCH_INLINES. */
-void emit_inline(struct code *code, const struct detour_request *request, struct detour_layout *layout);
-
 /* In hit.S. */
-void enter_general(void), inside_general(void), leave_general(void);
+hit_routine enter_general, inside_general, leave_general;
 
-/* The path's own routines. Where it has none, the general ones serve. */
-struct hit_routines fast_routines(int path);
+/* The path's own routines, for a site with this hot_site.entry. Where it has none, the general ones serve. */
+struct hit_routines fast_routines(int path, uint8_t entry);

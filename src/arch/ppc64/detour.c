@@ -4,10 +4,10 @@
 #include "base/util.h"
 
 /* In fast.S and replace.S. */
-void enter_bare(void), enter_bare_return(void), leave_bare(void), leave_bare_far(void);
-void enter_lean(void), enter_lean_return(void), leave_lean(void), leave_lean_far(void);
-void enter_light(void), enter_light_return(void), leave_light(void), leave_light_far(void);
-void call_replacement(void);
+hit_routine enter_bare, enter_bare_return, leave_bare, leave_bare_far;
+hit_routine enter_lean, enter_lean_return, leave_lean, leave_lean_far;
+hit_routine enter_light, enter_light_return, leave_light, leave_light_far;
+hit_routine call_replacement;
 
 /* It is not if the program has some 60K of thread-local data. Then a stub has no room to load it. */
 static bool thread_is_near(void)
@@ -15,10 +15,10 @@ static bool thread_is_near(void)
 	return thread_offset == (int16_t)thread_offset;
 }
 
-struct hit_routines fast_routines(int path)
+struct hit_routines fast_routines(int path, uint8_t entry)
 {
 	static const struct {
-		void (*enter)(void), (*leave)(void), (*leave_far)(void);
+		hit_routine *enter, *leave, *leave_far;
 	} routines[PATHS] = {
 		[PATH_BARE] = {enter_bare},
 		[PATH_LEAN] = {enter_lean},
@@ -28,6 +28,8 @@ struct hit_routines fast_routines(int path)
 		[PATH_LIGHT_RETURN] = {enter_light_return, leave_light, leave_light_far},
 	};
 
+	if (!entry)
+		path = PATH_GENERAL;
 	return (struct hit_routines){routines[path].enter,
 				     thread_is_near() ? routines[path].leave : routines[path].leave_far};
 }

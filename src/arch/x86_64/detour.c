@@ -3,11 +3,12 @@
 #include "arch/common/relocate.h"
 
 /* In fast.S and full.S. */
-void enter_bare(void), enter_bare_return(void), leave_bare(void);
-void enter_light(void), enter_light_return(void), leave_light(void);
-void enter_full(void), enter_full_return(void), leave_full(void);
+hit_routine enter_bare, enter_bare_return, leave_bare;
+hit_routine enter_light, enter_light_return, leave_light;
+hit_routine enter_full, enter_full_return, leave_full;
+hit_routine inside_bare, inside_light;
 
-struct hit_routines fast_routines(int path)
+struct hit_routines fast_routines(int path, uint8_t entry)
 {
 	static const struct hit_routines routines[PATHS] = {
 		[PATH_BARE] = {enter_bare},
@@ -17,8 +18,9 @@ struct hit_routines fast_routines(int path)
 		[PATH_LIGHT_RETURN] = {enter_light_return, leave_light},
 		[PATH_FULL_RETURN] = {enter_full_return, leave_full},
 	};
+	static const struct hit_routines inside[PATHS] = {[PATH_BARE] = {inside_bare}, [PATH_LIGHT] = {inside_light}};
 
-	return routines[path];
+	return (entry ? routines : inside)[path];
 }
 
 /* Every routine starts with the red zone stepped over, rax pushed, and the site in rax. */

@@ -79,17 +79,6 @@ void emit_jmp_memory(struct code *code, enum gpr base, int32_t offset)
 	emit_operand(code, 4, base, offset);
 }
 
-void emit_call_anywhere(struct code *code, uintptr_t target, enum gpr scratch)
-{
-	if (distance(code_here(code), target) < ARCH_REACH) {
-		EMIT(code, 0xe8);
-		emit_rel32(code, target, 0);
-	} else {
-		emit_movabs(code, scratch, target);
-		EMIT(code, 0xff, 0xd0 | scratch);
-	}
-}
-
 void emit_call_memory(struct code *code, enum gpr base, int32_t offset)
 {
 	EMIT(code, 0xff);
@@ -231,6 +220,25 @@ void emit_copy(struct code *code, const struct insn *insn)
 	} else {
 		emit_bytes(code, insn->bytes, insn->length);
 	}
+}
+
+void emit_copy_based(struct code *code, const struct insn *insn, enum gpr base, uintptr_t address)
+{
+	struct memory_operand memory;
+	int64_t offset;
+
+	if (!insn_memory(insn, &memory) || memory.base != RIP) {
+		emit_bytes(code, insn->bytes, insn->length);
+		return;
+	}
+	offset = (int64_t)(insn_end(insn) + memory.displacement - address);
+	/* With rip as the base, the prefix's bit for a high register is ignored. */
+	if (insn->rex & 1 || !fits_signed(offset, 32))
+		code_fail(code, "its pc-relative operand cannot be given another base");
+	emit_bytes(code, insn->bytes, insn->modrm_at);
+	EMIT(code, 2 << 6 | insn_extension(insn) << 3 | base);
+	emit_32(code, offset);
+	emit_bytes(code, insn->bytes + insn->length - insn->immediate_size, insn->immediate_size);
 }
 
 void emit_push_target(struct code *code, const struct insn *insn, int32_t lowered)

@@ -15,7 +15,6 @@ void emit_jmp_anywhere(struct code *code, uintptr_t target);
 void emit_jcc(struct code *code, unsigned condition, uintptr_t target);
 void emit_xbegin(struct code *code, uintptr_t target);
 void emit_jmp_memory(struct code *code, enum gpr base, int32_t offset);
-void emit_call_anywhere(struct code *code, uintptr_t target, enum gpr scratch);
 void emit_call_memory(struct code *code, enum gpr base, int32_t offset);
 void emit_push_memory(struct code *code, enum gpr base, int32_t offset);
 void emit_push(struct code *code, enum gpr reg);
@@ -39,6 +38,9 @@ void emit_nops(struct code *code, size_t size);
 
 /* Copies an instruction at the same length, so that its memory operand means what it did in place. */
 void emit_copy(struct code *code, const struct insn *insn);
+
+/* The same, for a copy at any distance that runs with `address` in `base`. */
+void emit_copy_based(struct code *code, const struct insn *insn, enum gpr base, uintptr_t address);
 
 /* Pushes the target of an indirect jump or call, now that rsp is `lowered` bytes below where that ran. */
 void emit_push_target(struct code *code, const struct insn *insn, int32_t lowered);

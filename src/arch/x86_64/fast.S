@@ -1,34 +1,8 @@
-/* The fast routines for bare and light handlers, each in the library's own form and as a template. */
-#include "steps.h"
-
-/* Where a template has room for `resume` and the displaced instructions. */
-.macro BODY_ROOM name
-	.if .Ltemplate
-.Lroom_\name:
-	.skip BODY_ROOM_SIZE,0xcc
-	.endif
-.endm
-
 /*
- * A template has room for a copy of the handler, which stands in for the call while the hook has that handler and
- * nobody has put a probe or a breakpoint on its entry. Otherwise label 7 calls it.
+ * The fast routines for bare and light handlers. Those for a function's entry and return also come in spare copies,
+ * with room for a handler's instructions in place of the call; inline.c fills it.
  */
-.macro CALL_HANDLER name,which
-	mov HOOK_DATA(%rax),%rsi
-	.if .Ltemplate
-	mov \which(%rax),%rdx
-	cmp CONSTANT(C_HANDLERS + \which),%rdx
-	jne 7f
-	mov CONSTANT(C_FIRST_WORDS + \which),%rcx
-	cmp %rcx,(%rdx)
-	jne 7f
-.Lhandler_\name:
-	.skip HANDLER_ROOM_SIZE,0xcc
-77:
-	.else
-	call *\which(%rax)
-	.endif
-.endm
+#include "steps.h"
 
 .macro PUSHED operand
 	push \operand
@@ -38,6 +12,39 @@
 .macro POPPED operand
 	pop \operand
 	CFA_AT .Lcfa-8
+.endm
+
+/*
+ * The copy of a handler runs while the hook has that handler, and nobody has put a probe or a breakpoint on its entry.
+ * Otherwise label 7 makes the call. The copy finds the program's data from the handler's address, in rbx.
+ */
+.macro CALL_HANDLER name,which
+	mov HOOK_DATA(%rax),%rsi
+	.ifdef .Lspare_\name
+	mov .Lspare_\name + SPARE_HANDLER(%rip),%rdx
+	mov .Lspare_\name + SPARE_FIRST_WORD(%rip),%rcx
+	cmp %rdx,\which(%rax)
+	jne 7f
+	cmp %rcx,(%rdx)
+	jne 7f
+	PUSHED %rbx
+	.cfi_rel_offset %rbx,0
+	mov %rdx,%rbx
+.Lroom_\name:
+	.skip HANDLER_ROOM_SIZE,EMPTY_ROOM
+	POPPED %rbx
+	.cfi_restore %rbx
+77:
+	.else
+	call *\which(%rax)
+	.endif
+.endm
+
+.macro CALL_HANDLER_RARELY name,which
+	.ifdef .Lspare_\name
+7:	call *\which(%rax)
+	jmp 77b
+	.endif
 .endm
 
 /*
@@ -71,35 +78,34 @@
 	POPPED %rcx
 .endm
 
-.macro BARE_EXIT name,falls_through
+.macro BARE_EXIT
 	mov 8(%rsp),%rax
 	MOVE_SP F_TOP-F_NEXT-EXIT_DEPTH
-	.if !\falls_through
 	jmp *(F_NEXT - F_TOP + EXIT_DEPTH)(%rsp)
-	.endif
-	BODY_ROOM \name
 	RESTORE_STATE
 .endm
 
-.macro BARE_GIVE_UP name,leaves=0
+.macro BARE_GIVE_UP name,general
 8:	movq $0,THREAD_MARK(%rdi)
 9:	mov %rcx,F_NEXT-F_CALL_SP(%rsp)
 	BARE_RESTORE
 	POPPED %rax
-	GIVE_UP \name,\leaves
+	jmp \general
+	END \name
 .endm
 
-.macro ENTER_BARE
-	BARE enter_bare,SITE_RESUME(%rax)
+.macro ENTER_BARE name
+	BARE \name,SITE_RESUME(%rax)
 	MARK PATH_BARE
-	BARE_CALL enter_bare,HOOK_ON_ENTRY
+	BARE_CALL \name,HOOK_ON_ENTRY
 	BARE_RESTORE
-	BARE_EXIT enter_bare,.Ltemplate
-	BARE_GIVE_UP enter_bare
+	BARE_EXIT
+	CALL_HANDLER_RARELY \name,HOOK_ON_ENTRY
+	BARE_GIVE_UP \name,enter_general
 .endm
 
-.macro ENTER_BARE_RETURN
-	BARE enter_bare_return,%rax
+.macro ENTER_BARE_RETURN name
+	BARE \name,%rax
 	mov F_TOP-F_CALL_SP(%rsp),%rdx
 	FIND_SLOT
 	MARK PATH_BARE_RETURN
@@ -116,34 +122,32 @@
 	mov %rdx,THREAD_TOP(%rdi)
 	sub $POOL_SIZE,%rsi
 	mov %rsi,F_NEXT-F_CALL_SP(%rsp)
-	BARE_CALL enter_bare_return,HOOK_ON_ENTRY
+	BARE_CALL \name,HOOK_ON_ENTRY
 	BARE_RESTORE
-	.if .Ltemplate
-	lea .Lroom_enter_bare_return + RESUME_SIZE(%rip),%rax
-	.else
 	mov (%rsp),%rax
 	mov POOL_SIZE + SLOT_SITE(%rax),%rax
 	mov SITE_RESUME(%rax),%rax
 	lea RESUME_SIZE(%rax),%rax
-	.endif
-	mov %rax,F_TOP-F_NEXT(%rsp)
-	BARE_EXIT enter_bare_return,0
+	REPLACE_RETURN_ADDRESS rax
+	BARE_EXIT
+	CALL_HANDLER_RARELY \name,HOOK_ON_ENTRY
 	FIND_SLOT_RARELY
 14:	mov SLOT_SITE(%rsi),%rcx
-	BARE_GIVE_UP enter_bare_return
+	BARE_GIVE_UP \name,enter_general
 .endm
 
-.macro LEAVE_BARE
-	BARE leave_bare,%rax
+.macro LEAVE_BARE name
+	BARE \name,%rax
 	MARK PATH_BARE_RETURN
 	POP_RECORD %rsp
-	BARE_CALL leave_bare,HOOK_ON_RETURN
+	BARE_CALL \name,HOOK_ON_RETURN
 	BARE_RESTORE
 	mov 8(%rsp),%rax
 	MOVE_SP F_TOP-F_NEXT
 	ret
 	RESTORE_STATE
-	BARE_GIVE_UP leave_bare,1
+	CALL_HANDLER_RARELY \name,HOOK_ON_RETURN
+	BARE_GIVE_UP \name,leave_general
 .endm
 
 .macro LIGHT_CALL name,which
@@ -163,104 +167,113 @@
 	jne 2f
 .endm
 
-.macro FALL_THROUGH name
-	FRAMED_RESTORE
-	mov F_RAX(%rsp),%rax
-	lea F_TOP-EXIT_DEPTH(%rsp),%rsp
-	BODY_ROOM \name
-.endm
-
-.macro SKIP
+.macro LIGHT_ENTRY_RARELY name
+	CALL_HANDLER_RARELY \name,HOOK_ON_ENTRY
 2:	mov F_RETVAL(%rsp),%rax
 	mov %rax,F_RAX(%rsp)
-	ADDRESS_OF resume_and_return,C_RESUME_AND_RETURN,rax
+	lea resume_and_return(%rip),%rax
 	mov %rax,F_PC(%rsp)
 	jmp 1b
 .endm
 
-.macro ENTER_LIGHT
-	FRAMED enter_light
+.macro ENTER_LIGHT name
+	FRAMED \name
 	MARK PATH_LIGHT
 	STORE_CALLER
-	LIGHT_ENTRY enter_light
-	.if .Ltemplate
-	FALL_THROUGH enter_light
-	.endif
+	LIGHT_ENTRY \name
 1:	mov F_PC(%rsp),%rax
 	mov %rax,F_NEXT(%rsp)
 	FRAMED_RESTORE
 	EXIT_TO_NEXT
 	RESTORE_STATE
-	SKIP
+	LIGHT_ENTRY_RARELY \name
 	STORE_CALLER_RARELY
-	FRAMED_GIVE_UP enter_light
+	FRAMED_GIVE_UP \name,enter_general
 .endm
 
-/*
- * Inside a function there is no caller, and nothing to skip. It would need other unwind rules, so it is only a
- * template.
- */
-.macro ENTER_INSIDE
-	.if .Ltemplate
-	FRAMED enter_inside
-	MARK PATH_LIGHT
-	movq $0,F_CALLER(%rsp)
-	mov F_RAX(%rsp),%r8
-	mov %r8,F_RETVAL(%rsp)
-	LIGHT_CALL enter_inside,HOOK_ON_ENTRY
-	FALL_THROUGH enter_inside
-	FRAMED_GIVE_UP enter_inside
-	.endif
-.endm
-
-.macro ENTER_LIGHT_RETURN
-	FRAMED enter_light_return
+.macro ENTER_LIGHT_RETURN name
+	FRAMED \name
 	OPEN_CALL PATH_LIGHT_RETURN
-	LIGHT_ENTRY enter_light_return
+	LIGHT_ENTRY \name
 1:	FRAMED_RESTORE
 	EXIT_THROUGH_STUB
-	BODY_ROOM enter_light_return
 	RESTORE_STATE
-	SKIP
+	LIGHT_ENTRY_RARELY \name
 	FIND_SLOT_RARELY
-	FRAMED_GIVE_UP enter_light_return
+	FRAMED_GIVE_UP \name,enter_general
 .endm
 
-.macro LEAVE_LIGHT
-	FRAMED leave_light
+.macro LEAVE_LIGHT name
+	FRAMED \name
 	CLOSE_CALL PATH_LIGHT_RETURN
-	LIGHT_CALL leave_light,HOOK_ON_RETURN
+	LIGHT_CALL \name,HOOK_ON_RETURN
 	FRAMED_RESTORE
 	mov F_RETVAL(%rsp),%rax
 	MOVE_SP F_TOP
 	ret
 	RESTORE_STATE
+	CALL_HANDLER_RARELY \name,HOOK_ON_RETURN
 	STORE_CALLER_RARELY
-	FRAMED_GIVE_UP leave_light,1
+	FRAMED_GIVE_UP \name,leave_general
 .endm
 
-/* Assembles a path's routines, then their template, and describes that in a struct template. */
-.macro BOTH_FORMS path,enter,leave,leave_name
-	.set .Ltemplate,0
-	\enter
-	\leave
-	.set .Ltemplate,1
-	\enter
-	\leave
-99:	.pushsection .data.rel.ro
+/* Inside a function there is no caller and nothing to skip, and the stack has to be aligned. */
+.macro INSIDE name,path
+	FUNCTION \name
+	AS_INTERRUPTION
+	MOVE_SP -F_RAX
+	SCRATCH SAVE_ONE
+	SCRATCH DESCRIBE_ONE
+	KEEP_INTERRUPTED_PC
+	REMEMBER_STATE
+	FILL_FRAME
+	MARK \path
+	mov SITE_RESUME(%rcx),%rdx
+	mov %rdx,F_NEXT(%rsp)
+	movq $0,F_CALLER(%rsp)
+	mov F_RAX(%rsp),%r8
+	mov %r8,F_RETVAL(%rsp)
+	SAVE_ONE rbx,F_RBX
+	DESCRIBE_ONE rbx,F_RBX
+	KEEP_FRAME
+	mov %rsp,%rdi
+	and $-16,%rsp
+	CALL_HANDLER \name,HOOK_ON_ENTRY
+	BACK_TO_FRAME
+	LOAD_ONE rbx,F_RBX
+	FORGET_ONE rbx
+	THREAD rdi
+	movq $0,THREAD_MARK(%rdi)
+	FRAMED_RESTORE
+	SCRATCH FORGET_ONE
+	EXIT_TO_NEXT
+	RESTORE_STATE
+	FRAMED_GIVE_UP \name,inside_general
+.endm
+
+.macro WITH_SPARES routine,name
+	\routine \name
+	.irp n,1,2,3,4,5,6,7,8
+	.data
+.Lspare_\name\()_\n:
+	.quad \name,\name\()_\n,.Lroom_\name\()_\n,0,0
+	.text
+	\routine \name\()_\n
+	.endr
+.endm
+
+	INSIDE inside_bare,PATH_BARE
+	INSIDE inside_light,PATH_LIGHT
+
+	.data
 	.p2align 3
-	LABEL \path\()_template
-	.quad template_enter_\path,99b,.Lroom_enter_\path,.Lhandler_enter_\path
-	.ifb \leave
-	.quad 0,0
-	.else
-	.quad .Lhandler_\leave_name,template_\leave_name
-	.endif
-	.popsection
-.endm
-
-	BOTH_FORMS bare,ENTER_BARE
-	BOTH_FORMS bare_return,ENTER_BARE_RETURN,LEAVE_BARE,leave_bare
-	BOTH_FORMS light,ENTER_LIGHT
-	BOTH_FORMS inside,ENTER_INSIDE
-	BOTH_FORMS light_return,ENTER_LIGHT_RETURN,LEAVE_LIGHT,leave_light
+LABEL spares
+	.text
+	WITH_SPARES ENTER_BARE,enter_bare
+	WITH_SPARES ENTER_BARE_RETURN,enter_bare_return
+	WITH_SPARES LEAVE_BARE,leave_bare
+	WITH_SPARES ENTER_LIGHT,enter_light
+	WITH_SPARES ENTER_LIGHT_RETURN,enter_light_return
+	WITH_SPARES LEAVE_LIGHT,leave_light
+	.data
+	.quad 0

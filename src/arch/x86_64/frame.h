@@ -30,8 +30,9 @@
 #define F_FLAGS 200
 #define F_SP 208
 #define F_SS 216
-#define F_JUMPS 224
-#define F_MXCSR F_CS /* these three until a jump needs their place */
+#define F_INTERRUPTED 224
+#define F_EXIT F_SS /* these four until a jump needs their place */
+#define F_MXCSR F_CS
 #define F_X87_STATUS (F_CS + 4)
 #define F_X87_CONTROL (F_CS + 6)
 #define F_NEXT 232
@@ -40,31 +41,27 @@
 #define F_SIZE 248
 #define F_TOP (F_SIZE + RED_ZONE) /* the program's stack pointer */
 
+#define EXIT_NEXT 0
+#define EXIT_STUB 1
+#define EXIT_JUMP 2
+
 /*
  * A routine leaves by `jmp *next`, with every register restored but rsp, which is still this far down so that `next`
- * lies in the red zone, safe from signals. So `resume` is one lea, of this size, before the displaced instructions.
+ * and `interrupted` lie in the red zone, safe from signals. So `resume` is one lea, of this size, before the displaced
+ * instructions.
  */
-#define EXIT_DEPTH 16
+#define EXIT_DEPTH 24
 #define RESUME_SIZE 5
 
 #define ARCH_STUB_SIZE 32
 #define ARCH_STUB_RETURN 9
 #define POOL_SIZE (RETURN_SLOTS * ARCH_STUB_SIZE)
 
-/* A template of fast.S has room for each handler, and for `resume` with the body. These constants follow it. */
+/* A spare routine of fast.S has this much room for a handler, and is described by a struct spare. */
 #define HANDLER_ROOM_SIZE 48
-#define BODY_ROOM_SIZE 96
-#define C_BUCKETS 0
-#define C_STUBS 8
-#define C_SLOTS 16
-#define C_RESUME_AND_RETURN 24
-#define C_LEAVE_GENERAL 32
-#define C_HANDLERS 40
-#define C_FIRST_WORDS 56
-#define C_SIZE 72
-
-/* It stands for thread_offset in a template, and no other four bytes of one spell it. */
-#define THREAD_PLACEHOLDER 0x5a7e3c1d
+#define EMPTY_ROOM 0xcc
+#define SPARE_HANDLER 24
+#define SPARE_FIRST_WORD 32
 
 /* What arch_call_full() saves. */
 #define V_WIDTH 0
@@ -80,8 +77,8 @@ struct frame {
 	struct probe_hit hit; /* rdi, rsi, rdx, rcx, r8, r9 */
 	struct hit_state state;
 	uint64_t r10, r11, rbx, rbp, r12, r13, r14, r15;
-	uint64_t pc, cs, flags, sp, ss; /* as iretq wants them */
-	uint64_t jumps;
+	uint64_t pc, cs, flags, sp, exit; /* as iretq wants them, once ss has replaced the last */
+	uint64_t interrupted;		  /* inside a function: the pc for unwinders, which no handler changes */
 	uint64_t next;
 	uint64_t rax;
 };
@@ -124,7 +121,7 @@ static inline void frame_open(struct frame *frame)
 	frame->hit.retval = frame->rax;
 	frame->pc = frame->state.phase == HIT_AFTER ? frame->next : frame->state.site->address;
 	frame->sp = (uintptr_t)(frame_top(frame) + (frame->state.phase == HIT_RETURN));
-	frame->jumps = false;
+	frame->exit = EXIT_NEXT;
 }
 
 static inline uintptr_t frame_call_sp(const struct frame *frame)
@@ -147,11 +144,11 @@ static inline void frame_exit_resume(struct frame *frame, uintptr_t resume)
 	frame->next = resume;
 }
 
-/* The stub calls through the return address's slot, and its call then fills the slot. */
 static inline void frame_exit_through(struct frame *frame, uintptr_t resume, uintptr_t stub)
 {
-	*frame_top(frame) = resume + RESUME_SIZE;
+	frame->pc = resume;
 	frame->next = stub;
+	frame->exit = EXIT_STUB;
 }
 
 static inline uintptr_t frame_skip(struct frame *frame)
@@ -169,11 +166,11 @@ static inline void frame_exit_jump(struct frame *frame)
 {
 	if (frame->state.phase == HIT_RETURN)
 		frame->rax = frame->hit.retval;
-	frame->jumps = true;
+	frame->exit = EXIT_JUMP;
 }
 
 static inline void frame_exit_after(struct frame *frame)
 {
-	frame->jumps = true;
+	frame->exit = EXIT_JUMP;
 }
 #endif

@@ -65,7 +65,7 @@
 
 .macro FULL_RARELY name,core,general,stub=$0
 	.cfi_restore_state
-7:	movq $0,F_JUMPS(%rbx)
+7:	movq $EXIT_NEXT,F_EXIT(%rbx)
 	mov %rbx,%rdi
 	mov \stub,%rsi
 	call \core
@@ -85,7 +85,7 @@ FULL enter_full
 	EXIT_TO_NEXT
 	FULL_RARELY enter_full,hit_finish_entry,enter_general
 	STORE_CALLER_RARELY
-	FRAMED_GIVE_UP enter_full
+	FRAMED_GIVE_UP enter_full,enter_general
 
 FULL enter_full_return
 	OPEN_CALL PATH_FULL_RETURN
@@ -95,7 +95,7 @@ FULL enter_full_return
 	EXIT_THROUGH_STUB
 	FULL_RARELY enter_full_return,hit_finish_entry,enter_general,F_NEXT(%rbx)
 	FIND_SLOT_RARELY
-	FRAMED_GIVE_UP enter_full_return
+	FRAMED_GIVE_UP enter_full_return,enter_general
 
 FULL leave_full
 	CLOSE_CALL PATH_FULL_RETURN
@@ -108,4 +108,4 @@ FULL leave_full
 	ret
 	FULL_RARELY leave_full,hit_finish_return,leave_general
 	STORE_CALLER_RARELY
-	FRAMED_GIVE_UP leave_full,1
+	FRAMED_GIVE_UP leave_full,leave_general

@@ -13,22 +13,13 @@
 	.cfi_rel_offset %rax,F_RAX
 .endm
 
-.macro KEEP_FRAME
-	mov %rsp,%rbx
-	.cfi_def_cfa_register %rbx
-.endm
-
 /* Once the stack pointer has gone up, any signal may overwrite the frame, so no rule may lead there. */
-.macro RESTORE_ALL inside=0
-	mov %rbx,%rsp
-	.cfi_def_cfa_register %rsp
+.macro RESTORE_ALL
+	BACK_TO_FRAME
 	SCRATCH LOAD_ONE
 	PRESERVED LOAD_ONE
 	SCRATCH FORGET_ONE
 	PRESERVED FORGET_ONE
-	.if \inside
-	.cfi_undefined %rip
-	.endif
 .endm
 
 /* popf is slow. Bit 3 of the second byte is the overflow flag, and bit 2 the direction flag, which label 4 sets. */
@@ -42,24 +33,36 @@
 	sahf
 .endm
 
-/* Inside a function, a routine unwinds like a signal frame, to the probed instruction. */
-.macro GENERAL name,core,inside,pushed
+.macro LEAVE_WITH_FLAGS exit
+	RESTORE_FLAGS
+	REMEMBER_STATE
+	\exit
+	RESTORE_STATE
+4:	std
+	jmp 2b
+.endm
+
+.macro GENERAL name,core
 FUNCTION \name
 	.cfi_personality 0x1b,hit_personality
-	.if \inside
-	.cfi_signal_frame
-	CFA_AT ENTERED + \pushed
-	.cfi_undefined %rip
+	.ifc \name,inside_general
+	AS_INTERRUPTION
 	.else
 	CFA_AT ENTERED + 8
 	.endif
-	MOVE_SP \pushed-F_RAX
+	.ifc \name,after_general
+	/* The pc that the instruction led to has been pushed too. */
+	.cfi_signal_frame
+	.cfi_rel_offset %rip,0
+	.cfi_rel_offset %rax,8
+	MOVE_SP -F_NEXT
+	.else
+	MOVE_SP -F_RAX
+	.endif
 	SCRATCH SAVE_ONE
 	SAVE_PRESERVED
-	.if \inside
-	mov SITE_ADDRESS(%rax),%rcx
-	mov %rcx,F_PC(%rsp)
-	.cfi_rel_offset %rip,F_PC
+	.ifc \name,inside_general
+	KEEP_INTERRUPTED_PC
 	.endif
 	pushfq
 	CFA_AT .Lcfa+8
@@ -75,15 +78,11 @@ FUNCTION \name
 	mov %rax,%rsi
 	call \core
 .Lexit_\name:
-	RESTORE_ALL \inside
-	cmpb $0,F_JUMPS(%rsp)
-	jne 5f
-	RESTORE_FLAGS
-	REMEMBER_STATE
-	EXIT_TO_NEXT
-	RESTORE_STATE
-4:	std
-	jmp 2b
+	RESTORE_ALL
+	cmpb $EXIT_STUB,F_EXIT(%rsp)
+	ja 5f
+	je exit_through_stub
+	LEAVE_WITH_FLAGS EXIT_TO_NEXT
 	/* iretq sets the pc, the flags and the stack pointer at once, and needs no register to do it. */
 5:	mov %cs,%eax
 	mov %rax,F_CS(%rsp)
@@ -96,10 +95,17 @@ END \name
 .endm
 
 LABEL arch_general_start
-	GENERAL enter_general,hit_enter,0,0
-	GENERAL inside_general,hit_enter,1,0
-	GENERAL after_general,hit_after,1,8
-	GENERAL leave_general,hit_leave,0,0
+	GENERAL enter_general,hit_enter
+	GENERAL inside_general,hit_enter
+	GENERAL after_general,hit_after
+	GENERAL leave_general,hit_leave
+
+/* Not only for enter_general: a new site has inside_general until its first probe is on. */
+FUNCTION exit_through_stub,4
+	CFA_AT F_TOP + 8
+	LEAVE_WITH_FLAGS EXIT_THROUGH_STUB
+END exit_through_stub
+
 #include "full.S"
 LABEL arch_general_end
 

@@ -6,9 +6,8 @@
  */
 #include "asm.h"
 
-#define DW_OP_rsp DW_OP_breg(7), 0
+#define DW_OP_rsp DW_OP_breg(DWARF_RSP), 0
 #define DW_OP_rip DW_OP_breg(DWARF_RIP), 0
-#define DWARF_RIP 16
 
 /* Ten bytes that add `depth` if the pc's offset in its stub compares so. */
 #define ADD_IF(compare, offset, depth) \

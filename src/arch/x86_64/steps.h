@@ -1,74 +1,22 @@
 /*
- * The steps of the fast routines, which serve one probe on a function's entry. They start as those of hit.S do, and
+ * The steps of the fast routines, which serve a site with one probe. They start as those of hit.S do, and
  * give up to them: by label 9, or by 8 once the thread is marked. They keep the site in rcx, the thread in rdi and the
  * hook in rax.
- *
- * While .Ltemplate is set they make a template, which inline.c copies into a detour. What the library's own routines
- * find by name, a template finds among the constants that follow it, at label 99.
  */
 #pragma once
 
 #include "asm.h"
 
 /* clang-format off */
-	.set .Ltemplate,0
-
-#define CONSTANT(offset) 99f + offset(%rip)
-
 .macro THREAD reg
-	.if .Ltemplate
-	mov %fs:THREAD_PLACEHOLDER,%\reg
-	.else
 	mov hot_thread@gottpoff(%rip),%\reg
 	mov %fs:(%\reg),%\reg
-	.endif
 .endm
 
-.macro ADDRESS_OF symbol,offset,reg
-	.if .Ltemplate
-	mov CONSTANT(\offset),%\reg
-	.else
-	lea \symbol(%rip),%\reg
-	.endif
-.endm
-
-.macro WITH_VALUE do,symbol,offset,reg
-	.if .Ltemplate
-	\do CONSTANT(\offset),%\reg
-	.else
-	\do \symbol(%rip),%\reg
-	.endif
-.endm
-
+/* At a function's entry or return. */
 .macro ROUTINE name
-	.if .Ltemplate
-	.type template_\name,@function
-template_\name:
-	.cfi_startproc
-	.else
 	FUNCTION \name
-	.endif
 	CFA_AT ENTERED + 8
-.endm
-
-.macro GIVE_UP name,leaves
-	.if .Ltemplate
-	.if \leaves
-	jmp *CONSTANT(C_LEAVE_GENERAL)
-	.else
-	jmp *SITE_ENTER(%rax)
-	.endif
-7:	call *%rdx
-	jmp 77b
-	END template_\name
-	.else
-	.if \leaves
-	jmp leave_general
-	.else
-	jmp enter_general
-	.endif
-	END \name
-	.endif
 .endm
 
 .macro FLAGS_TO_AX
@@ -99,9 +47,9 @@ template_\name:
 .macro FIND_SLOT
 	lea (%rdx,%rcx),%esi
 	movzwl %si,%esi
-	ADDRESS_OF return_buckets,C_BUCKETS,rax
+	lea return_buckets(%rip),%rax
 	mov (%rax,%rsi,4),%esi
-10:	WITH_VALUE add,return_slots,C_SLOTS,rsi
+10:	add return_slots(%rip),%rsi
 	cmp SLOT_RETURN_ADDRESS(%rsi),%rdx
 	jne 11f
 	cmp SLOT_SITE(%rsi),%rcx
@@ -133,16 +81,21 @@ template_\name:
 	mov %rdx,THREAD_TOP(%rdi)
 .endm
 
+/* With the scratch registers saved. */
+.macro FILL_FRAME
+	FLAGS_TO_AX
+	mov %eax,F_FLAGS(%rsp)
+	lea F_TOP+8(%rsp),%r8
+	mov %r8,F_STACK_ARGS(%rsp)
+.endm
+
 /* All but bare handlers get the frame, filled in as far as struct probe_hit goes. */
 .macro FRAMED name
 	ROUTINE \name
 	MOVE_SP -F_RAX
 	REMEMBER_STATE
 	SCRATCH SAVE_ONE
-	FLAGS_TO_AX
-	mov %eax,F_FLAGS(%rsp)
-	lea F_TOP+8(%rsp),%r8
-	mov %r8,F_STACK_ARGS(%rsp)
+	FILL_FRAME
 .endm
 
 .macro FRAMED_RESTORE
@@ -151,20 +104,22 @@ template_\name:
 	SCRATCH LOAD_ONE
 .endm
 
-.macro FRAMED_GIVE_UP name,leaves=0
+.macro FRAMED_GIVE_UP name,general
 8:	movq $0,THREAD_MARK(%rdi)
 9:	mov %rcx,F_NEXT(%rsp)
 	FRAMED_RESTORE
+	SCRATCH FORGET_ONE
 	mov F_NEXT(%rsp),%rax
 	MOVE_SP F_RAX
-	GIVE_UP \name,\leaves
+	jmp \general
+	END \name
 .endm
 
 /* Label 6 looks through a return stub. */
 .macro STORE_CALLER
 	mov F_TOP(%rsp),%r8
 	mov %r8,%r9
-	WITH_VALUE sub,return_stubs,C_STUBS,r9
+	sub return_stubs(%rip),%r9
 	cmp $POOL_SIZE,%r9
 	jb 6f
 5:	mov %r8,F_CALLER(%rsp)
@@ -206,14 +161,6 @@ template_\name:
 	mov %rsi,F_NEXT(%rsp)
 .endm
 
-/* With `resume` in F_PC. The stub calls through the return address's slot, which unwinders need until the very end. */
-.macro EXIT_THROUGH_STUB
-	mov F_PC(%rsp),%rax
-	lea RESUME_SIZE(%rax),%rax
-	mov %rax,F_TOP(%rsp)
-	EXIT_TO_NEXT
-.endm
-
 .macro CLOSE_CALL path
 	MARK \path
 	lea F_CALL_SP(%rsp),%r10
@@ -223,4 +170,4 @@ template_\name:
 	mov %r8,F_RETVAL(%rsp)
 	STORE_CALLER
 .endm
-   /* clang-format on */
+		   /* clang-format on */

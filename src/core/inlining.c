@@ -1,0 +1,48 @@
+#include "core/inlining.h"
+
+#include "core/module.h"
+#include "core/operation.h"
+#include "core/text.h"
+
+/*
+ * A copy outlives the probe, so it is made only of code whose address can never mean other code. A library's handler is
+ * cheap to call anyway, since it lies near ours.
+ */
+static size_t read_lasting_code(probe_handler *handler, uint8_t bytes[INLINE_MAX])
+{
+	const struct module *module = module_at((uintptr_t)handler);
+	const Elf64_Phdr *segment = module ? module_segment(module, (uintptr_t)handler, PF_R | PF_X) : NULL;
+	size_t size;
+
+	if (!segment || !(module->is_main || handler == no_handler))
+		return 0;
+	size = MIN(INLINE_MAX, module->bias + segment->p_vaddr + segment->p_filesz - (uintptr_t)handler);
+	read_unpatched((uintptr_t)handler, bytes, size);
+	return size;
+}
+
+/* A debugger's breakpoints would miss the copy. If anything fails, the shared routine serves. */
+static hit_routine *with_handler(hit_routine *shared, probe_handler *handler)
+{
+	uint8_t bytes[INLINE_MAX];
+	struct code_view code = {bytes, read_lasting_code(handler, bytes), (uintptr_t)handler};
+	struct inlining inlining;
+	struct edits edits = {0};
+	bool done = ARCH_INLINES && arch_inline(shared, code, &inlining) && !operation_debugged() &&
+		    edits_add(&edits, inlining.room, inlining.bytes, inlining.size) && edits_apply(&edits) == 0;
+
+	edits_free(&edits);
+	return done ? inlining.routine : shared;
+}
+
+struct hit_routines inline_handlers(const struct hook *hook, struct hit_routines shared)
+{
+	struct probe *probe = hook->group->probe;
+
+	if (probe->shared.enter != shared.enter) {
+		probe->shared = shared;
+		probe->own.enter = with_handler(shared.enter, hook->hot.on_entry);
+		probe->own.leave = with_handler(shared.leave, hook->hot.on_return);
+	}
+	return probe->own;
+}
