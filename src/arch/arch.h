@@ -183,7 +183,7 @@ struct hit_routines {
 };
 struct hit_routines arch_routines(int path, uint8_t entry);
 
-#define INLINE_MAX 64
+#define INLINE_MAX 96
 
 /* A routine that may stand in for another, once these bytes are in its room. */
 struct inlining {

@@ -117,6 +117,11 @@ void emit_subtract(struct code *code, enum gpr reg, int8_t value)
 	EMIT(code, REX_W, 0x83, 0xe8 | reg, value);
 }
 
+void emit_move(struct code *code, enum gpr to, enum gpr from)
+{
+	EMIT(code, REX_W, 0x89, 0xc0 | from << 3 | to);
+}
+
 void emit_movabs(struct code *code, enum gpr reg, uint64_t value)
 {
 	EMIT(code, REX_W, 0xb8 | reg);
@@ -233,7 +238,7 @@ void emit_copy_based(struct code *code, const struct insn *insn, enum gpr base, 
 	}
 	offset = (int64_t)(insn_end(insn) + memory.displacement - address);
 	/* With rip as the base, the prefix's bit for a high register is ignored. */
-	if (insn->rex & 1 || !fits_signed(offset, 32))
+	if (base == NO_REGISTER || insn->rex & 1 || !fits_signed(offset, 32))
 		code_fail(code, "its pc-relative operand cannot be given another base");
 	emit_bytes(code, insn->bytes, insn->modrm_at);
 	EMIT(code, 2 << 6 | insn_extension(insn) << 3 | base);

@@ -22,6 +22,7 @@ void emit_pop(struct code *code, enum gpr reg);
 void emit_move_sp(struct code *code, int32_t by); /* leaves the flags alone */
 void emit_add(struct code *code, enum gpr reg, int8_t value);
 void emit_subtract(struct code *code, enum gpr reg, int8_t value);
+void emit_move(struct code *code, enum gpr to, enum gpr from);
 void emit_movabs(struct code *code, enum gpr reg, uint64_t value);
 void emit_address(struct code *code, enum gpr reg, uintptr_t address); /* at any distance */
 void emit_load(struct code *code, enum gpr reg, enum gpr base, int32_t offset);
@@ -39,7 +40,7 @@ void emit_nops(struct code *code, size_t size);
 /* Copies an instruction at the same length, so that its memory operand means what it did in place. */
 void emit_copy(struct code *code, const struct insn *insn);
 
-/* The same, for a copy at any distance that runs with `address` in `base`. */
+/* The same, for a copy at any distance that runs with `address` in `base`, if that is a register. */
 void emit_copy_based(struct code *code, const struct insn *insn, enum gpr base, uintptr_t address);
 
 /* Pushes the target of an indirect jump or call, now that rsp is `lowered` bytes below where that ran. */

@@ -16,7 +16,7 @@
 
 /*
  * The copy of a handler runs while the hook has that handler, and nobody has put a probe or a breakpoint on its entry.
- * Otherwise label 7 makes the call. The copy finds the program's data from the handler's address, in rbx.
+ * Otherwise label 7 makes the call. The room starts with the handler's address in rdx.
  */
 .macro CALL_HANDLER name,which
 	mov HOOK_DATA(%rax),%rsi
@@ -27,13 +27,8 @@
 	jne 7f
 	cmp %rcx,(%rdx)
 	jne 7f
-	PUSHED %rbx
-	.cfi_rel_offset %rbx,0
-	mov %rdx,%rbx
 .Lroom_\name:
-	.skip HANDLER_ROOM_SIZE,EMPTY_ROOM
-	POPPED %rbx
-	.cfi_restore %rbx
+	.skip .Lroom_size,EMPTY_ROOM
 77:
 	.else
 	call *\which(%rax)
@@ -49,11 +44,15 @@
 
 /*
  * A bare handler changes only rax, rcx, rdx and rsi, and never looks at its hit. So its routines make no frame, but
- * push a few registers, after `next`. They end up where frame_call_sp() points.
+ * push a few registers, after `next` or room for it. They end up where frame_call_sp() points.
  */
 .macro BARE name,next
 	ROUTINE \name
+	.ifb \next
+	MOVE_SP -8
+	.else
 	PUSHED \next
+	.endif
 	PUSHED %rcx
 	PUSHED %rdx
 	PUSHED %rsi
@@ -105,39 +104,38 @@
 .endm
 
 .macro ENTER_BARE_RETURN name
-	BARE \name,%rax
+	BARE \name
 	mov F_TOP-F_CALL_SP(%rsp),%rdx
 	FIND_SLOT
 	MARK PATH_BARE_RETURN
 	mov THREAD_TOP(%rdi),%rdx
 	cmp %rsp,RECORD_SP - RECORD_SIZE(%rdx)
 	jbe 12f
-13:	movzwl HOOK_KEY(%rax),%ecx
-	add %rcx,%rdx
-	cmp THREAD_LIMIT(%rdi),%rdx
-	ja 14f
-	mov HOOK_KEY(%rax),%rcx
-	mov %rsp,RECORD_SP - RECORD_SIZE(%rdx)
-	mov %rcx,RECORD_KEY - RECORD_SIZE(%rdx)
-	mov %rdx,THREAD_TOP(%rdi)
-	sub $POOL_SIZE,%rsi
+13:	sub $POOL_SIZE,%rsi
 	mov %rsi,F_NEXT-F_CALL_SP(%rsp)
+	movzwl HOOK_KEY(%rax),%esi
+	add %rsi,%rdx
+	cmp THREAD_LIMIT(%rdi),%rdx
+	ja 8f
+	mov HOOK_KEY(%rax),%rsi
+	mov %rsp,RECORD_SP - RECORD_SIZE(%rdx)
+	mov %rsi,RECORD_KEY - RECORD_SIZE(%rdx)
+	mov %rdx,THREAD_TOP(%rdi)
+	mov SITE_RESUME(%rcx),%rcx
+	add $RESUME_SIZE,%rcx
+	REPLACE_RETURN_ADDRESS rcx
+	.cfi_remember_state
 	BARE_CALL \name,HOOK_ON_ENTRY
 	BARE_RESTORE
-	mov (%rsp),%rax
-	mov POOL_SIZE + SLOT_SITE(%rax),%rax
-	mov SITE_RESUME(%rax),%rax
-	lea RESUME_SIZE(%rax),%rax
-	REPLACE_RETURN_ADDRESS rax
 	BARE_EXIT
 	CALL_HANDLER_RARELY \name,HOOK_ON_ENTRY
+	RESTORE_STATE
 	FIND_SLOT_RARELY
-14:	mov SLOT_SITE(%rsi),%rcx
 	BARE_GIVE_UP \name,enter_general
 .endm
 
 .macro LEAVE_BARE name
-	BARE \name,%rax
+	BARE \name
 	MARK PATH_BARE_RETURN
 	POP_RECORD %rsp
 	BARE_CALL \name,HOOK_ON_RETURN
@@ -251,14 +249,20 @@
 	FRAMED_GIVE_UP \name,inside_general
 .endm
 
+.macro SPARE routine,name,copy
+	.data
+.Lspare_\copy:
+	.quad \name,\copy,.Lroom_\copy,0,0,.Lroom_size
+	.text
+	\routine \copy
+.endm
+
+/* What a handler leaves of its room is run as nops, so the small rooms come first. */
 .macro WITH_SPARES routine,name
 	\routine \name
-	.irp n,1,2,3,4,5,6,7,8
-	.data
-.Lspare_\name\()_\n:
-	.quad \name,\name\()_\n,.Lroom_\name\()_\n,0,0
-	.text
-	\routine \name\()_\n
+	.irp size,12,20,28,36,48,60,72,96
+	.set .Lroom_size,\size
+	SPARE \routine,\name,\name\()_\size
 	.endr
 .endm
 

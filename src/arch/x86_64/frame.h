@@ -57,8 +57,7 @@
 #define ARCH_STUB_RETURN 9
 #define POOL_SIZE (RETURN_SLOTS * ARCH_STUB_SIZE)
 
-/* A spare routine of fast.S has this much room for a handler, and is described by a struct spare. */
-#define HANDLER_ROOM_SIZE 48
+/* For the spare routines of fast.S, and their struct spare. */
 #define EMPTY_ROOM 0xcc
 #define SPARE_HANDLER 24
 #define SPARE_FIRST_WORD 32

@@ -1,7 +1,7 @@
 /*
- * Copies a brief handler into a spare routine. Taken branches are most of what a hit costs, and this saves the two that
- * cost most, between the library and the program. The spares lie in the library's text so that its unwind tables
- * describe them, which no unwinder would look for beside a detour.
+ * Copies a brief handler into a spare routine. Taken branches are most of what a hit costs, and this saves two far ones,
+ * between the library and the program. The spares lie in the library's text, since unwinders look for tables only in
+ * modules.
  */
 #include "arch/common/relocate.h"
 #include "disassembler.h"
@@ -12,76 +12,120 @@ extern struct spare {
 	const uint8_t *room;
 	uintptr_t handler; /* 0 until it is taken, which is for good: a thread may be stopped in it for any time */
 	uint64_t first_word;
+	size_t room_size;
 } spares[];
 
 HOT_OFFSET(spare, handler, SPARE_HANDLER);
 HOT_OFFSET(spare, first_word, SPARE_FIRST_WORD);
 
-static bool is_routines_own(unsigned reg)
+/* As a bit, for the few registers that matter here. */
+static unsigned register_bit(unsigned reg)
 {
-	static const uint16_t own[] = {X86_REG_RSP, X86_REG_RBX, X86_REG_EBX, X86_REG_BX, X86_REG_BL, X86_REG_BH};
-
-	for (size_t i = 0; i < COUNT_OF(own); i++)
-		if (own[i] == reg)
-			return true;
-	return false;
+	switch (reg) {
+	case X86_REG_RCX:
+	case X86_REG_ECX:
+	case X86_REG_CX:
+	case X86_REG_CH:
+	case X86_REG_CL:
+		return 1U << RCX;
+	case X86_REG_RSI:
+	case X86_REG_ESI:
+	case X86_REG_SI:
+	case X86_REG_SIL:
+		return 1U << RSI;
+	case X86_REG_RSP:
+		return 1U << RSP;
+	default:
+		return 0;
+	}
 }
 
-/* The routine's unwind rules hold only while the stack pointer stays, and it has its own use for rbx. */
-static bool disturbs_routine(const struct insn *insn)
+/* For the instructions that handler.c allows a light handler. */
+static unsigned registers_used(const struct insn *insn)
 {
+	bool shifts_by_cl = insn->map == 0 ? (insn->opcode | 1) == 0xd3 : (insn->opcode | 8) == 0xad;
 	const cs_insn *decoded;
+	unsigned used = shifts_by_cl << RCX;
 
 	if (insn_is_endbr(insn))
-		return false;
+		return 0;
 	decoded = disassemble(insn->bytes, insn->length, insn->address);
 	if (!decoded || decoded->id == X86_INS_PUSH || decoded->id == X86_INS_POP || decoded->id == X86_INS_LEAVE)
-		return true;
+		return ~0U;
+	if (decoded->id == X86_INS_RDTSCP || insn_is_syscall(insn))
+		return 1U << RCX | 1U << RSI;
 	for (size_t i = 0; i < decoded->detail->x86.op_count; i++) {
 		const cs_x86_op *operand = &decoded->detail->x86.operands[i];
 
-		if (operand->type == X86_OP_REG && is_routines_own(operand->reg))
-			return true;
-		if (operand->type == X86_OP_MEM &&
-		    (is_routines_own(operand->mem.base) || is_routines_own(operand->mem.index)))
-			return true;
+		if (operand->type == X86_OP_REG)
+			used |= register_bit(operand->reg);
+		if (operand->type == X86_OP_MEM)
+			used |= register_bit(operand->mem.base) | register_bit(operand->mem.index);
+	}
+	return used;
+}
+
+/*
+ * Cuts the handler off at its return, if it is brief. The routine's unwind rules hold only while the stack pointer
+ * stays. Each instruction is to keep its length, so that the branches hold, and that leaves no room to turn an early
+ * return into a jump. A branch that leaves may be a tail call, to a function with probes of its own.
+ */
+static bool is_brief(struct code_view *handler, unsigned *used)
+{
+	size_t furthest = 0;
+	struct insn insn;
+
+	*used = 0;
+	for (size_t at = 0; decode(*handler, at, &insn) && !relocate_refused(&insn); at += insn.length) {
+		if (insn.flow == FLOW_RETURN) {
+			handler->size = at;
+			return furthest <= at && !(*used >> RSP & 1);
+		}
+		if (insn.flow == FLOW_BRANCH)
+			furthest = MAX(furthest, insn_target(&insn) - handler->address);
+		else if (insn.flow == FLOW_NEXT)
+			*used |= registers_used(&insn);
+		else
+			return false;
 	}
 	return false;
 }
 
-/*
- * Each instruction keeps its length, so the branches hold. That leaves no room to turn an early return into a jump. A
- * branch that leaves may be a tail call, to a function with probes of its own.
- */
-static bool copy_handler(struct code *room, struct code_view handler)
+/* The program's data may be out of the copy's reach, so a register that the handler leaves alone points near it. */
+static void copy_handler(struct code *room, struct code_view handler, unsigned used)
 {
-	uintptr_t furthest = 0;
+	enum gpr base = !(used >> RCX & 1) ? RCX : !(used >> RSI & 1) ? RSI : NO_REGISTER;
 	struct insn insn;
 
-	for (size_t at = 0; decode(handler, at, &insn) && !relocate_refused(&insn); at += insn.length) {
-		if (insn.flow == FLOW_RETURN) {
-			emit_nops(room, room->capacity - room->size);
-			return !room->error && furthest <= insn.address;
-		}
-		if (insn.flow == FLOW_BRANCH && insn_target(&insn) >= handler.address)
-			furthest = MAX(furthest, insn_target(&insn));
-		else if (insn.flow != FLOW_NEXT || insn_is_syscall(&insn) || disturbs_routine(&insn))
-			return false;
-		emit_copy_based(room, &insn, RBX, handler.address);
-	}
-	return false;
+	if (base != NO_REGISTER)
+		emit_move(room, base, RDX);
+	for (size_t at = 0; decode(handler, at, &insn); at += insn.length)
+		emit_copy_based(room, &insn, base, handler.address);
+}
+
+static struct spare *find_spare(hit_routine *routine, uintptr_t handler, size_t size)
+{
+	for (struct spare *spare = spares; spare->stands_for; spare++)
+		if (spare->stands_for == routine && spare->room_size >= size &&
+		    (!spare->handler || spare->handler == handler))
+			return spare;
+	return NULL;
 }
 
 bool arch_inline(hit_routine *routine, struct code_view handler, struct inlining *inlining)
 {
-	struct code room = {.bytes = inlining->bytes, .capacity = HANDLER_ROOM_SIZE};
-	struct spare *spare = spares;
+	struct code room = {.bytes = inlining->bytes, .capacity = INLINE_MAX};
+	struct spare *spare;
+	unsigned used;
 
-	while (spare->routine &&
-	       (spare->stands_for != routine || (spare->handler && spare->handler != handler.address)))
-		spare++;
-	if (!spare->routine || handler.size < sizeof spare->first_word || !copy_handler(&room, handler))
+	if (!find_spare(routine, handler.address, 0) || handler.size < sizeof spare->first_word ||
+	    !is_brief(&handler, &used))
 		return false;
+	copy_handler(&room, handler, used);
+	spare = room.error ? NULL : find_spare(routine, handler.address, room.size);
+	if (!spare)
+		return false;
+	emit_nops(&room, spare->room_size - room.size);
 	/* The program may have rewritten the handler since. */
 	if (*spare->room != EMPTY_ROOM && memcmp(spare->room, room.bytes, room.size) != 0)
 		return false;
