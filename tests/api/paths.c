@@ -41,15 +41,15 @@ static __attribute__((noinline)) void something_else(void)
 	__asm__ volatile("");
 }
 
-/* One handler in four forms: small enough to copy, brief, light with a call, and full. */
+/* One handler in four forms: brief enough to copy, too long for that, light with a call, and full. */
 #define HANDLER_FORMS(name, code)                                     \
-	TARGET void name##_tiny(struct probe_hit *hit, void *data)    \
+	TARGET void name##_brief(struct probe_hit *hit, void *data)   \
 	{                                                             \
 		code;                                                 \
 	}                                                             \
-	static void name##_brief(struct probe_hit *hit, void *data)   \
+	static void name##_long(struct probe_hit *hit, void *data)    \
 	{                                                             \
-		__asm__ volatile(".rept 60\nnop\n.endr");             \
+		__asm__ volatile(".rept 100\nnop\n.endr");            \
 		code;                                                 \
 	}                                                             \
 	static void name##_calling(struct probe_hit *hit, void *data) \
@@ -62,7 +62,7 @@ static __attribute__((noinline)) void something_else(void)
 		errno = EDOM;                                         \
 		code;                                                 \
 	}                                                             \
-	static probe_handler *const name[FORMS] = {name##_tiny, name##_brief, name##_calling, name##_full}
+	static probe_handler *const name[FORMS] = {name##_brief, name##_long, name##_calling, name##_full}
 
 #define FORMS 4
 #define EACH_FORM(form) for (size_t form = 0; form < FORMS; form++) /* NOLINT(bugprone-macro-parentheses): a name */
@@ -177,7 +177,7 @@ TARGET void notes_alignment(struct probe_hit *hit, void *data)
 	seen |= address % 16;
 }
 
-TEST(a_tiny_handler_has_its_stack_aligned)
+TEST(a_brief_handler_has_its_stack_aligned)
 {
 	attach("triple", handlers(notes_alignment, notes_alignment, NULL));
 	EACH_ROUND(n)
@@ -185,14 +185,14 @@ TEST(a_tiny_handler_has_its_stack_aligned)
 	assert_int_equal(seen, 0);
 }
 
-TEST(a_probe_on_a_tiny_handler_misses_its_runs)
+TEST(a_probe_on_a_brief_handler_misses_its_runs)
 {
 	struct tally tally = {0};
 	struct probe *on_handler;
 
-	attach("triple", handlers(adds_ten_tiny, NULL, NULL));
+	attach("triple", handlers(adds_ten_brief, NULL, NULL));
 	triple(0);
-	on_handler = attach("adds_ten_tiny", handlers(tally_entry, NULL, &tally));
+	on_handler = attach("adds_ten_brief", handlers(tally_entry, NULL, &tally));
 	EACH_ROUND(n)
 		triple(n);
 	assert_int_equal(seen, 10 * (ROUNDS + 1));
@@ -200,12 +200,12 @@ TEST(a_probe_on_a_tiny_handler_misses_its_runs)
 	assert_int_equal(tally.entries, 0);
 }
 
-TEST(a_tiny_handler_can_be_replaced)
+TEST(a_brief_handler_can_be_replaced)
 {
 	struct probe *replacement;
 
-	attach("triple", handlers(adds_ten_tiny, adds_ten_tiny, NULL));
-	assert_int_equal(probe_replace("adds_ten_tiny", (void *)adds_one_full, NULL, &replacement), 0);
+	attach("triple", handlers(adds_ten_brief, adds_ten_brief, NULL));
+	assert_int_equal(probe_replace("adds_ten_brief", (void *)adds_one_full, NULL, &replacement), 0);
 	errno = EXDEV;
 	EACH_ROUND(n)
 		triple(n);

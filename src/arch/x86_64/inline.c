@@ -1,7 +1,7 @@
 /*
- * Copies a brief handler into a spare routine. Taken branches are most of what a hit costs, and this saves two far ones,
- * between the library and the program. The spares lie in the library's text, since unwinders look for tables only in
- * modules.
+ * Copies a brief handler into a spare routine. Taken branches are most of what a hit costs, and this saves two far
+ * ones, between the library and the program. The spares lie in the library's text, since unwinders look for tables only
+ * in modules.
  */
 #include "arch/common/relocate.h"
 #include "disassembler.h"
@@ -40,19 +40,20 @@ static unsigned register_bit(unsigned reg)
 	}
 }
 
-/* For the instructions that handler.c allows a light handler. */
+/* For the instructions that handler.c allows a light handler. A shift by cl means nothing unless another sets it. */
 static unsigned registers_used(const struct insn *insn)
 {
-	bool shifts_by_cl = insn->map == 0 ? (insn->opcode | 1) == 0xd3 : (insn->opcode | 8) == 0xad;
 	const cs_insn *decoded;
-	unsigned used = shifts_by_cl << RCX;
+	unsigned used = 0;
 
 	if (insn_is_endbr(insn))
 		return 0;
 	decoded = disassemble(insn->bytes, insn->length, insn->address);
 	if (!decoded || decoded->id == X86_INS_PUSH || decoded->id == X86_INS_POP || decoded->id == X86_INS_LEAVE)
 		return ~0U;
-	if (decoded->id == X86_INS_RDTSCP || insn_is_syscall(insn))
+	if (decoded->id == X86_INS_RDTSCP)
+		return 1U << RCX;
+	if (insn_is_syscall(insn))
 		return 1U << RCX | 1U << RSI;
 	for (size_t i = 0; i < decoded->detail->x86.op_count; i++) {
 		const cs_x86_op *operand = &decoded->detail->x86.operands[i];

@@ -7,6 +7,7 @@ c_tests += {
   'x86_64_shapes_no_pie': {'sources': files('shapes.c')} + no_pie,
   'x86_64_signals': {'sources': files('signals.c')},
   'x86_64_unwinding': {'sources': files('unwinding.c'), 'c_args': ['-fexceptions']},
+  'x86_64_inlining': {'sources': files('inlining.c')},
   'x86_64_sequences': {'sources': [files('sequences.c'), machine]},
   'x86_64_libc': {'sources': files('libc.c'), 'inside': true},
   'x86_64_analysis': {'sources': [files('analysis.c'), machine], 'inside': true},

@@ -58,7 +58,7 @@ static void light_return(struct probe_hit *hit, void *data)
 	wrong += *(uint64_t *)probe_call_data(hit) != probe_retval(hit);
 }
 
-/* These are too long to be run by the detour itself. */
+/* These are too long to be copied into a routine. */
 static void long_bare_entry(struct probe_hit *hit, void *data)
 {
 	__asm__ volatile(".skip 128,0x90");
