@@ -2,6 +2,7 @@
 #pragma once
 
 #include "arch/common/asm.h"
+#include "arch/common/levels.h"
 #include "frame.h"
 
 /* clang-format off */
@@ -17,11 +18,6 @@
 	\do x\a,x\b,[sp,#F_X8 + 8 * (\a - 8)]
 	.endif
 .endm
-
-/* How much a handler may do. Above BARE it has a hit. */
-#define BARE 0
-#define LEAN 1
-#define LIGHT 2
 
 /* What handlers of these levels may touch besides x0 and x1, as handler.c has it. A fast routine keeps within that. */
 .macro SCRATCH do,from,to

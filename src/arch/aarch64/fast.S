@@ -198,12 +198,4 @@ FAST \name,\level,returned=1
 	GIVE_UP \name,leave_general,\level
 .endm
 
-	ENTER enter_bare,PATH_BARE,BARE
-	ENTER enter_lean,PATH_LEAN,LEAN
-	ENTER enter_light,PATH_LIGHT,LIGHT
-	ENTER_RETURN enter_bare_return,PATH_BARE_RETURN,BARE
-	ENTER_RETURN enter_lean_return,PATH_LEAN_RETURN,LEAN
-	ENTER_RETURN enter_light_return,PATH_LIGHT_RETURN,LIGHT
-	LEAVE leave_bare,PATH_BARE_RETURN,BARE
-	LEAVE leave_lean,PATH_LEAN_RETURN,LEAN
-	LEAVE leave_light,PATH_LIGHT_RETURN,LIGHT
+	ROUTINES_OF_EVERY_LEVEL

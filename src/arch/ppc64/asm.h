@@ -2,6 +2,7 @@
 #pragma once
 
 #include "arch/common/asm.h"
+#include "arch/common/levels.h"
 #include "frame.h"
 
 /* clang-format off */
@@ -37,11 +38,6 @@
 #define JUMP_TO_LR bclr 20,0,1 /* the hint says that it is no return, so calls and returns stay paired */
 #define SLOT(field) ((field) - ARCH_STUB_RETURN)
 
-/* What a routine's handler may do; handler.c says exactly. */
-#define BARE 0
-#define LEAN 1
-#define LIGHT 2
-
 .macro SAVE_ONE reg,slot
 	std \reg,\slot(1)
 .endm
@@ -61,12 +57,12 @@
 .endm
 
 /* The volatile registers but for r3, r11 and r12. Bare and lean handlers can touch only the first of them. */
-.macro SCRATCH do,tier
+.macro SCRATCH do,level
 	\do 2,F_R2
 	.irp n,4,8,9,10
 	\do \n,F_ARG(\n)
 	.endr
-	.if \tier == LIGHT
+	.if \level == LIGHT
 	\do 0,F_R0
 	OTHER_ARGUMENTS \do
 	.endif
@@ -78,28 +74,28 @@
 	.endr
 .endm
 
-.macro SAVE tier
-	SCRATCH SAVE_ONE,\tier
+.macro SAVE level
+	SCRATCH SAVE_ONE,\level
 	mfcr 9
 	std 9,F_CR(1)
-	.if \tier == LIGHT
+	.if \level == LIGHT
 	mfxer 10
 	std 10,F_XER(1)
 	.endif
 .endm
 
-.macro RESTORE_SCRATCH tier
+.macro RESTORE_SCRATCH level
 	ld 9,F_CR(1)
 	mtcr 9
-	.if \tier == LIGHT
+	.if \level == LIGHT
 	ld 10,F_XER(1)
 	mtxer 10
 	.endif
-	SCRATCH LOAD_ONE,\tier
+	SCRATCH LOAD_ONE,\level
 .endm
 
-.macro RESTORE tier
-	RESTORE_SCRATCH \tier
+.macro RESTORE level
+	RESTORE_SCRATCH \level
 	ld 3,F_ARG(3)(1)
 	ld 11,F_R11(1)
 .endm

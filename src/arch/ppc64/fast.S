@@ -30,8 +30,8 @@
 .endm
 
 /* Leaves the thread in r3. A bare handler does not touch that, so it gets the thread in place of its hit. */
-.macro CALL_HANDLER which,tier,thread
-	.if \tier != BARE
+.macro CALL_HANDLER which,level,thread
+	.if \level != BARE
 	std \thread,F_THREAD(1)
 	addi 3,1,F_HIT
 	.elseif \thread != 3
@@ -41,7 +41,7 @@
 	mtctr 12
 	ld 4,HOOK_DATA(10)
 	bctrl
-	.if \tier != BARE
+	.if \level != BARE
 	ld 3,F_THREAD(1)
 	.endif
 .endm
@@ -51,19 +51,19 @@
 	std 9,THREAD_MARK(\thread)
 .endm
 
-.macro ENTRY_ROUTINE name,tier
+.macro ENTRY_ROUTINE name,level
 ROUTINE \name
 	.cfi_def_cfa_offset F_TOP
-	SAVE \tier
-	.if \tier == LEAN
+	SAVE \level
+	.if \level == LEAN
 	OTHER_ARGUMENTS SAVE_ONE
 	.endif
 	mflr 8
 .endm
 
-.macro GIVE_UP name,tier
+.macro GIVE_UP name,level
 8:	UNMARK 3
-9:	RESTORE_SCRATCH \tier
+9:	RESTORE_SCRATCH \level
 	b enter_general
 END \name
 .endm
@@ -72,27 +72,27 @@ END \name
  * Runs the entry handler, and leaves the `resume` in CTR. A light hit keeps that in hit.skipped, which probe_skip()
  * makes odd, and then goes to label 2.
  */
-.macro RUN_ENTRY tier
-	.if \tier == LIGHT
+.macro RUN_ENTRY level
+	.if \level == LIGHT
 	ld 9,SITE_RESUME(11)
 	std 9,F_SKIPPED(1)
 	addi 9,1,F_TOP + FIRST_STACK_ARG
 	std 9,F_STACK_ARGS(1)
-	CALL_HANDLER HOOK_ON_ENTRY,\tier,3
+	CALL_HANDLER HOOK_ON_ENTRY,\level,3
 	ld 12,F_SKIPPED(1)
 	andi. 9,12,1
 	bne- 2f
 	std 9,THREAD_MARK(3)
 	.else
-	CALL_HANDLER HOOK_ON_ENTRY,\tier,3
+	CALL_HANDLER HOOK_ON_ENTRY,\level,3
 	ld 12,SITE_RESUME(11)
 	UNMARK 3
 	.endif
 1:	mtctr 12
 .endm
 
-.macro SKIP tier
-	.if \tier == LIGHT
+.macro SKIP level
+	.if \level == LIGHT
 2:	UNMARK 3
 	ld 9,F_RETVAL(1)
 	std 9,F_ARG(3)(1)
@@ -104,34 +104,34 @@ END \name
 	.endif
 .endm
 
-.macro ENTER name,path,tier
-ENTRY_ROUTINE \name,\tier
+.macro ENTER name,path,level
+ENTRY_ROUTINE \name,\level
 	std 8,F_CALLER(1)
 	DESCRIBE_CALLER F_CALLER
 	CHECK_MARK 3
-	.if \tier != BARE
+	.if \level != BARE
 	/* Only a caller that lies above this code can be a return stub, which the general routine sees through. */
 	cmpld 8,12
 	bgt- 6f
 	.endif
 5:	MARK \path,3,11
-	RUN_ENTRY \tier
+	RUN_ENTRY \level
 	ld 8,F_CALLER(1)
 	mtlr 8
-	RESTORE \tier
+	RESTORE \level
 	bctr
-	SKIP \tier
-	.if \tier != BARE
+	SKIP \level
+	.if \level != BARE
 6:	LOAD_GLOBAL 9,return_stubs,12,\name
 	subf 9,9,8
 	srdi. 9,9,POOL_BITS
 	bne+ 5b
 	.endif
-	GIVE_UP \name,\tier
+	GIVE_UP \name,\level
 .endm
 
-.macro ENTER_RETURN name,path,tier
-ENTRY_ROUTINE \name,\tier
+.macro ENTER_RETURN name,path,level
+ENTRY_ROUTINE \name,\level
 	DESCRIBE_ONE 2,F_R2
 	CHECK_MARK 3
 	/* Find the return slot, in r2. */
@@ -158,7 +158,7 @@ ENTRY_ROUTINE \name,\tier
 	ble- 12f
 13:	ld 8,HOOK_KEY(10)
 	clrldi 4,8,48
-	.if \tier != BARE
+	.if \level != BARE
 	std 12,F_CALL_DATA(1)
 	cmpdi 1,4,RECORD_SIZE
 	.endif
@@ -166,21 +166,21 @@ ENTRY_ROUTINE \name,\tier
 	ld 9,THREAD_LIMIT(3)
 	cmpld 4,9
 	bgt- 8f
-	.if \tier != BARE
+	.if \level != BARE
 	bne 1,14f
 	.endif
 15:	std 1,RECORD_SP - RECORD_SIZE(4)
 	std 8,RECORD_KEY - RECORD_SIZE(4)
 	std 4,THREAD_TOP(3)
 	std 2,F_NEXT(1)
-	RUN_ENTRY \tier
+	RUN_ENTRY \level
 	ld 8,F_NEXT(1)
 	addis 8,8,-(POOL_SIZE >> 16)
 	mtlr 8
-	RESTORE \tier
+	RESTORE \level
 	JUMP_TO_LR
-	SKIP \tier
-	.if \tier != BARE
+	SKIP \level
+	.if \level != BARE
 	/* Zero the call data, from its end. */
 14:	li 9,0
 	addi 8,4,-RECORD_SIZE
@@ -201,11 +201,11 @@ ENTRY_ROUTINE \name,\tier
 12:	blt 8f
 	cmpd 4,8
 	bne 13b
-	GIVE_UP \name,\tier
+	GIVE_UP \name,\level
 .endm
 
 /* Only a light handler can touch r11, or change the result. */
-.macro LEAVE name,path,tier
+.macro LEAVE name,path,level
 ROUTINE \name\()_far
 	IN_STUB
 	LOAD_GLOBAL 12,thread_offset,12,\name\()_far
@@ -215,9 +215,9 @@ END \name\()_far
 
 ROUTINE \name
 	FROM_STUB
-	SAVE \tier
+	SAVE \level
 	std 3,F_RETVAL(1)
-	.if \tier == BARE
+	.if \level == BARE
 	DESCRIBE_ONE 2,F_R2
 	.else
 	ld 9,SLOT(SLOT_CALLER)(11)
@@ -239,17 +239,17 @@ ROUTINE \name
 	clrldi 4,4,48
 	subf 3,4,3
 	std 3,THREAD_TOP(12)
-	.if \tier != BARE
+	.if \level != BARE
 	std 3,F_CALL_DATA(1)
 	.endif
-	.if \tier == LIGHT
+	.if \level == LIGHT
 	addi 9,1,F_TOP + FIRST_STACK_ARG
 	std 9,F_STACK_ARGS(1)
 	std 11,F_NEXT(1)
 	.endif
-	CALL_HANDLER HOOK_ON_RETURN,\tier,12
+	CALL_HANDLER HOOK_ON_RETURN,\level,12
 	UNMARK 3
-	.if \tier == LIGHT
+	.if \level == LIGHT
 	ld 11,F_NEXT(1)
 	.endif
 	ld 8,SLOT(SLOT_RETURN_ADDRESS)(11)
@@ -258,7 +258,7 @@ ROUTINE \name
 	.cfi_restore DWARF_LR
 	ld 12,F_CTR(1)
 	mtctr 12
-	RESTORE_SCRATCH \tier
+	RESTORE_SCRATCH \level
 	.cfi_restore 2
 	ld 3,F_RETVAL(1)
 	ld 11,F_R11(1)
@@ -266,18 +266,10 @@ ROUTINE \name
 	blr
 	.cfi_restore_state
 8:	UNMARK 12
-9:	RESTORE_SCRATCH \tier
+9:	RESTORE_SCRATCH \level
 	ld 3,F_RETVAL(1)
 	b leave_general_framed
 END \name
 .endm
 
-	ENTER enter_bare,PATH_BARE,BARE
-	ENTER enter_lean,PATH_LEAN,LEAN
-	ENTER enter_light,PATH_LIGHT,LIGHT
-	ENTER_RETURN enter_bare_return,PATH_BARE_RETURN,BARE
-	ENTER_RETURN enter_lean_return,PATH_LEAN_RETURN,LEAN
-	ENTER_RETURN enter_light_return,PATH_LIGHT_RETURN,LIGHT
-	LEAVE leave_bare,PATH_BARE_RETURN,BARE
-	LEAVE leave_lean,PATH_LEAN_RETURN,LEAN
-	LEAVE leave_light,PATH_LIGHT_RETURN,LIGHT
+	ROUTINES_OF_EVERY_LEVEL
