@@ -3,7 +3,7 @@
  *
  * A hit goes: site -> detour -> hot_site.enter -> handlers -> hot_site.resume (the displaced instructions). The general
  * routines save the integer registers and call the core (hit_enter and its kin). The fast routines do the same work in
- * assembly for the common case, one light probe on a function's entry, and leave anything else to the general ones.
+ * assembly for the common case, a site with one probe, and leave anything else to the general ones.
  * src/core/hit.c is therefore their specification.
  */
 #pragma once
