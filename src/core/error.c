@@ -4,8 +4,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-/* Small, because the library must fit the loader's spare static TLS when it is loaded late. */
-static THREAD_LOCAL char message[400];
+static THREAD_LOCAL char message[MESSAGE_SIZE];
 
 int fail(int error, const char *format, ...)
 {

@@ -5,6 +5,9 @@
 
 #include "base/util.h"
 
+/* Small, because the library must fit the loader's spare static TLS when it is loaded late. */
+#define MESSAGE_SIZE 400
+
 /* Sets this thread's message and returns -error. */
 int fail(int error, const char *format, ...) PRINTF_LIKE(2);
 

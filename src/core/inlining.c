@@ -1,5 +1,6 @@
 #include "core/inlining.h"
 
+#include "core/error.h"
 #include "core/module.h"
 #include "core/operation.h"
 #include "core/text.h"
@@ -21,18 +22,31 @@ static size_t read_lasting_code(probe_handler *handler, uint8_t bytes[INLINE_MAX
 	return size;
 }
 
+/* Failing here is no error of the caller's, so the message of its last one stays. */
+static bool fill_room(const struct inlining *inlining)
+{
+	char message[MESSAGE_SIZE];
+	struct edits edits = {0};
+	bool done;
+
+	memcpy(message, probe_last_error(), sizeof message);
+	done = edits_add(&edits, inlining->room, inlining->bytes, inlining->size) && edits_apply(&edits) == 0;
+	if (!done)
+		fail(0, "%s", message);
+	edits_free(&edits);
+	return done;
+}
+
 /* A debugger's breakpoints would miss the copy. If anything fails, the shared routine serves. */
 static hit_routine *with_handler(hit_routine *shared, probe_handler *handler)
 {
 	uint8_t bytes[INLINE_MAX];
 	struct code_view code = {bytes, read_lasting_code(handler, bytes), (uintptr_t)handler};
 	struct inlining inlining;
-	struct edits edits = {0};
-	bool done = ARCH_INLINES && arch_inline(shared, code, &inlining) && !operation_debugged() &&
-		    edits_add(&edits, inlining.room, inlining.bytes, inlining.size) && edits_apply(&edits) == 0;
 
-	edits_free(&edits);
-	return done ? inlining.routine : shared;
+	return ARCH_INLINES && arch_inline(shared, code, &inlining) && !operation_debugged() && fill_room(&inlining)
+		       ? inlining.routine
+		       : shared;
 }
 
 struct hit_routines inline_handlers(const struct hook *hook, struct hit_routines shared)

@@ -199,7 +199,7 @@ void site_refresh(struct site *site)
 	if (live != 1)
 		sole = NULL;
 	routines = arch_routines(sole ? hook_path(sole) : PATH_GENERAL, site->hot.entry);
-	if (sole)
+	if (sole && sole->group->probe->armed)
 		routines = inline_handlers(sole, routines);
 	STORE(site->hot.enter, routines.enter);
 	STORE(site->hot.leave, routines.leave);

@@ -114,3 +114,11 @@ FUNCTION resume_and_return
 	MOVE_SP EXIT_DEPTH
 	ret
 END resume_and_return
+
+FUNCTION read_flags,4
+	pushfq
+	CFA_AT 16
+	pop %rax
+	CFA_AT 8
+	ret
+END read_flags

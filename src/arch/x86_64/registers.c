@@ -57,6 +57,9 @@ static void widen(struct vectors *vectors)
 	vectors->width = vector_width;
 }
 
+/* In hit.S, since compilers give their own pushf no unwind rule. */
+uint64_t read_flags(void);
+
 /* No handler changes the system flags, so ours are the program's. */
 static void complete(struct frame *frame)
 {
@@ -64,7 +67,7 @@ static void complete(struct frame *frame)
 
 	frame->pc = returned ? (uintptr_t)frame->hit.caller : frame->state.site->address;
 	frame->sp = (uintptr_t)(frame_top(frame) + returned);
-	frame->flags |= __builtin_ia32_readeflags_u64() & ~ARITHMETIC_FLAGS;
+	frame->flags |= read_flags() & ~ARITHMETIC_FLAGS;
 	((struct vectors *)frame->state.vectors)->partial = false;
 }
 

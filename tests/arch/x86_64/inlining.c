@@ -1,7 +1,11 @@
 /* Which handlers are copied into a routine, and that a copy does what the handler does. The trap flag shows which ran.
  */
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
 
 #include "support.h"
 
@@ -56,19 +60,25 @@ static void on_step(int signal, siginfo_t *info, void *context)
 }
 
 /* The first call takes the general routines. */
-static bool is_copied(probe_handler *on_entry, probe_handler *on_return)
+static bool runs_as_copy(long runs)
 {
-	struct probe *probe = attach_at(subject, handlers(on_entry, on_return, (void *)7));
-
 	sigaction(SIGTRAP, &(struct sigaction){.sa_sigaction = on_step, .sa_flags = SA_SIGINFO}, NULL);
 	for (int round = 0; round < 2; round++) {
 		total = 0;
 		handler_ran = false;
 		stepped();
-		assert_int_equal(total, amount * (!!on_entry + !!on_return));
+		assert_int_equal(total, amount * runs);
 	}
-	detach(probe);
 	return !handler_ran;
+}
+
+static bool is_copied(probe_handler *on_entry, probe_handler *on_return)
+{
+	struct probe *probe = attach_at(subject, handlers(on_entry, on_return, (void *)7));
+	bool copied = runs_as_copy(!!on_entry + !!on_return);
+
+	detach(probe);
+	return copied;
 }
 
 TEST(a_brief_handler_is_copied_for_an_entry)
@@ -112,4 +122,26 @@ TEST(a_handler_that_was_rewritten_runs_as_it_is_now)
 	assert_int_equal(mprotect(immediate - (uintptr_t)immediate % 4096, 1, PROT_READ | PROT_WRITE | PROT_EXEC), 0);
 	*immediate = amount = 9;
 	assert_false(is_copied(rewritten, NULL));
+}
+
+/* The detach leaves one probe on the site, which is when its handler would be copied. */
+TEST(a_handler_is_called_if_its_copy_cannot_be_written)
+{
+	struct sock_filter refuses_writing[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+		BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_mprotect, 3, 0),
+		BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_pwrite64, 2, 0),
+		BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_mremap, 1, 0),
+		BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW),
+		BPF_STMT(BPF_RET, SECCOMP_RET_ERRNO | EACCES),
+	};
+	struct probe *other = attach_at(subject, handlers(with_push, NULL, NULL));
+
+	attach_at(subject, handlers(with_immediate, NULL, NULL));
+	assert_refused("no_such_function", handlers(NULL, NULL, NULL), ENOENT, "no_such_function");
+	assert_int_equal(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
+	assert_int_equal(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){6, refuses_writing}), 0);
+	detach(other);
+	assert_non_null(strstr(probe_last_error(), "no_such_function"));
+	assert_false(runs_as_copy(1));
 }

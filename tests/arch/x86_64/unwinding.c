@@ -45,6 +45,8 @@ extern const char inside[], called[];
 
 __attribute__((visibility("hidden"))) long runs;
 
+static int flags_register;
+
 enum { TRAP_FLAG = 0x100 };
 
 static void skips(struct probe_hit *hit, void *data)
@@ -59,8 +61,15 @@ static void declines(struct probe_hit *hit, void *data)
 	probe_decline_return(hit);
 }
 
-static probe_handler *const kinds[] = {bare_brief, bare_long, bare_pushing, light_brief,
-				       light_long, full,      skips,	    declines};
+static void reads_flags(struct probe_hit *hit, void *data)
+{
+	uint64_t flags;
+
+	runs += probe_get_register(hit, flags_register, &flags, sizeof flags) == 0;
+}
+
+static probe_handler *const kinds[] = {bare_brief, bare_long, bare_pushing, light_brief, light_long,
+				       full,	   skips,     declines,	    reads_flags};
 
 /* Of one stepped call. */
 static struct steps {
@@ -122,17 +131,18 @@ static void assert_unwinds(void (*function)(void), long detours)
 }
 
 /* A thread's first hit calls libc, through PLT stubs that not every linker describes. */
-static void make_first_hit(void)
+static void prepare(void)
 {
 	struct probe *probe = attach_at(leaf, handlers(full, NULL, NULL));
 
 	leaf();
 	detach(probe);
+	flags_register = probe_register("rflags");
 }
 
 TEST(only_a_detour_stops_an_unwinder_at_an_entry_or_a_return)
 {
-	make_first_hit();
+	prepare();
 	for (size_t i = 0; i < 2 * sizeof kinds / sizeof *kinds; i++) {
 		struct probe_opts opts = handlers(kinds[i / 2], i % 2 ? kinds[i / 2] : NULL, NULL);
 		struct probe *probes[3] = {attach_at(leaf, opts)};
@@ -149,7 +159,7 @@ TEST(only_a_detour_stops_an_unwinder_at_an_entry_or_a_return)
 
 TEST(only_a_detour_stops_an_unwinder_inside_a_function)
 {
-	make_first_hit();
+	prepare();
 	for (size_t i = 0; i < sizeof kinds / sizeof *kinds; i++) {
 		struct probe *probe = attach_at(inside, handlers(kinds[i], NULL, NULL));
 
