@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -36,6 +37,31 @@ int file_read(const char *path, size_t limit, struct vec *text)
 	}
 	close(fd);
 	return error || vec_grow(text, 1) ? error : -ENOMEM;
+}
+
+/* A pipe that is closed in the middle of a write sends its signal too. One that was pending before is the program's. */
+ssize_t write_quietly(int fd, const void *bytes, size_t size)
+{
+	static const int signals[] = {SIGPIPE, SIGXFSZ};
+	sigset_t ours, mask, pending;
+	ssize_t written;
+	int error;
+
+	sigemptyset(&ours);
+	for (size_t i = 0; i < COUNT_OF(signals); i++)
+		sigaddset(&ours, signals[i]);
+	pthread_sigmask(SIG_BLOCK, &ours, &mask);
+	sigpending(&pending);
+	written = write(fd, bytes, size);
+	error = errno;
+	for (size_t i = 0; i < COUNT_OF(signals); i++)
+		if (sigismember(&pending, signals[i]))
+			sigdelset(&ours, signals[i]);
+	if (written != (ssize_t)size)
+		sigtimedwait(&ours, NULL, &(struct timespec){0});
+	pthread_sigmask(SIG_SETMASK, &mask, NULL);
+	errno = error;
+	return written;
 }
 
 struct file_id file_id(const char *path)

@@ -8,6 +8,9 @@
 /* Appends a file of at most `limit` bytes and a NUL. Returns 0 or a negative errno, -EFBIG past the limit. */
 int file_read(const char *path, size_t limit, struct vec *text);
 
+/* Like write(), but a closed pipe or a limit on file size sends this process no signal. */
+ssize_t write_quietly(int fd, const void *bytes, size_t size);
+
 /* What tells one file from another. One that cannot be looked at is the same as none. */
 struct file_id {
 	dev_t device;

@@ -89,10 +89,8 @@ static int parse_function(const struct parser *parser, char *name)
 	number = plus ? parse_number(plus + 1, &target->offset) : 0;
 	if (number < 0)
 		return refuse(parser, plus + 1, "the offset is too large");
-	if (number) {
-		target->has_offset = true;
+	if (number)
 		*plus = 0;
-	}
 	version = cut(name, '@');
 	if (version) {
 		version += *version == '@';

@@ -21,7 +21,6 @@ struct target {
 	const char *version;
 	uint64_t address;
 	uint64_t offset;
-	bool has_offset;
 	char *storage;
 };
 

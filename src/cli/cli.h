@@ -5,15 +5,21 @@
 
 #include "report/reporter.h"
 
-#define FAILURE 125
-
 /* Prints "probe: ..." to standard error, and returns FAILURE. */
 int die(const char *format, ...) PRINTF_LIKE(1);
 
 void print_help(void);
 
-/* Opens -o FILE, if there is one, and points `out` at that or at `otherwise`. */
+/* In output.c. Opens -o FILE, if there is one, and points `out` at that or at `otherwise`. */
 bool open_output(const struct options *options, int otherwise, struct out *out);
+void begin_output(void); /* as the first write would */
+void drop_unused_output(void);
+
+/* In shim.c. The shim's path, or NULL after saying why. */
+const char *find_shim(void);
+
+/* In frames.c. */
+frame_namer name_frame_from_file;
 
 int run_command(const struct options *options);
 int run_on_process(const struct options *options);
@@ -27,9 +33,6 @@ struct run {
 	struct reporter reporter;
 	struct out notes;
 };
-
-/* The shim's path, or NULL after saying why. */
-const char *find_shim(void);
 
 bool run_open_output(struct run *run, const struct options *options);
 

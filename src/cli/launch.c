@@ -17,7 +17,7 @@
 static const int forwarded[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2};
 
 static volatile pid_t child;
-static volatile sig_atomic_t interrupted;
+static volatile sig_atomic_t interrupted, hung_up;
 
 struct waiting {
 	struct run *run;
@@ -33,7 +33,9 @@ static void on_signal(int signal, siginfo_t *info, void *context)
 
 	(void)context;
 	if (signal != SIGCHLD) {
-		interrupted |= signal != SIGUSR1 && signal != SIGUSR2;
+		/* A daemon outlives a hang-up, which only asks it to read its settings again. */
+		hung_up |= signal == SIGHUP;
+		interrupted |= signal == SIGHUP ? !child : signal != SIGUSR1 && signal != SIGUSR2;
 		if (child && info->si_code <= 0 && info->si_pid != child)
 			kill(child, signal);
 	}
@@ -145,6 +147,7 @@ static bool all_ended(void *context)
 			child = 0;
 			waiting->status = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
 			waiting->ended_at = clock_ns();
+			interrupted |= hung_up && waiting->status == 128 + SIGHUP;
 		}
 	}
 	warn_of_waiting_targets(waiting);

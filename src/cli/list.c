@@ -2,8 +2,7 @@
 #include <errno.h>
 #include <limits.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <unistd.h>
+#include <sys/stat.h>
 
 #include "cli/cli.h"
 #include "core/attach.h"
@@ -37,18 +36,25 @@ static bool is_known(const struct target *target)
 	return false;
 }
 
+static bool is_file(const char *path)
+{
+	struct stat status;
+
+	return stat(path, &status) == 0 && S_ISREG(status.st_mode);
+}
+
 /* A bare name is a file here, a program on the PATH, or a library beside libc. */
 static bool find_file(const char *name, char path[PATH_MAX])
 {
 	const char *libc = module_libc()->path;
 
 	snprintf(path, PATH_MAX, "%s", name);
-	if (strchr(name, '/') || access(path, F_OK) == 0 || search_path(name, path) == 0)
+	if (strchr(name, '/') || is_file(path) || search_path(name, path) == 0)
 		return true;
 	for (int version = -1; version < 100; version++) {
 		snprintf(path, PATH_MAX, version < 0 ? "%.*s%s" : "%.*s%s.so.%d", (int)(file_name(libc) - libc), libc,
 			 name, version);
-		if (access(path, F_OK) == 0)
+		if (is_file(path))
 			return true;
 	}
 	return false;

@@ -6,8 +6,6 @@
 
 #include "cli/cli.h"
 
-static int output_fd;
-
 int die(const char *format, ...)
 {
 	va_list args;
@@ -20,21 +18,9 @@ int die(const char *format, ...)
 	return FAILURE;
 }
 
-static int output_descriptor(void)
+static int flush_stdout(void)
 {
-	return output_fd;
-}
-
-bool open_output(const struct options *options, int otherwise, struct out *out)
-{
-	out->descriptor = output_descriptor;
-	if (!options->output || strcmp(options->output, "-") == 0)
-		output_fd = options->output ? STDOUT_FILENO : otherwise;
-	else
-		output_fd = open(options->output, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOCTTY, 0666);
-	if (output_fd < 0)
-		die("cannot write %s: %s", options->output, strerror(errno));
-	return output_fd >= 0;
+	return fflush(stdout) || ferror(stdout) ? die("cannot write: %s", strerror(errno)) : 0;
 }
 
 /* Our files must not become standard streams. The command still finds those closed that we did. */
@@ -49,7 +35,7 @@ static int run(const struct options *options)
 {
 	if (options->help) {
 		print_help();
-		return 0;
+		return flush_stdout();
 	}
 	if (options->mode == REPORT)
 		return run_report(options);
@@ -71,11 +57,14 @@ int main(int argc, char **argv)
 	fill_standard_descriptors();
 	if (argc < 2)
 		return die("no subcommand is given; see probe --help");
-	if (strcmp(argv[1], "--version") == 0)
-		return puts("probe " VERSION) < 0 ? FAILURE : 0;
+	if (strcmp(argv[1], "--version") == 0) {
+		puts("probe " VERSION);
+		return flush_stdout();
+	}
 	if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0 || strcmp(argv[1], "help") == 0)
 		return run(&(struct options){.help = true});
 	status = options_parse(argv + 1, &options, &complaint) ? run(&options) : die("%s", complaint.text);
+	drop_unused_output();
 	options_free(&options);
 	return status;
 }

@@ -30,6 +30,9 @@ bool is_brief_tracer(long pid);
 /* Says why the system refuses us. */
 bool complain_of_permission(pid_t pid, struct complaint *complaint);
 
+/* In exports.c. Fills in the addresses, and allocating_program. */
+void find_addresses(struct process *process, const char *program);
+
 /* In safe_point.c. `patient` admits places that are very likely, but not surely, safe. */
 bool may_stop(const struct process *process, pid_t tid, bool patient, struct remote_syscall *syscall);
 bool is_safe_point(const struct process *process, pid_t tid, struct remote_place place, bool patient);

@@ -60,7 +60,7 @@ static void end_call(struct recording *recording, struct recorded_thread *thread
 
 static void abandon(struct recording *recording, struct recorded_thread *thread, size_t count)
 {
-	for (; count && thread->calls.size; count--, recording->unfinished++)
+	for (; count && thread->calls.size; count--)
 		end_call(recording, thread, thread->ticks);
 }
 

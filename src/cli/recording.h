@@ -27,7 +27,7 @@ struct recording {
 	struct vec functions;
 	struct recorded_thread threads[LANES_MAX];
 	double ns_per_tick;
-	uint64_t missed, dropped, unfinished;
+	uint64_t missed, dropped;
 	bool complete;
 
 	/*

@@ -13,6 +13,7 @@
 
 #define PROGRESS_EVERY_NS 200000000
 #define INDENT_MAX 60
+#define HEADING "     total      self       calls  function\n"
 
 struct totals {
 	uint32_t function;
@@ -130,7 +131,7 @@ static void print_table(void)
 	bool json = view.format == FORMAT_JSON;
 
 	vec_sort(&view.totals, sizeof(struct totals), by_falling_total);
-	out_printf(&view.out, json ? "{\"version\":1,\"functions\":[" : "     total      self       calls  function\n");
+	out_printf(&view.out, json ? "{\"version\":1,\"functions\":[" : HEADING);
 	VEC_EACH(&view.totals, const struct totals, totals) {
 		const struct recorded_function *function = recording_function(&view.recording, totals->function);
 
@@ -158,7 +159,7 @@ static void print_indented(void)
 {
 	size_t depth = 0;
 
-	out_printf(&view.out, "     total      self       calls  function\n");
+	out_printf(&view.out, HEADING);
 	for (uint32_t at = 0; (at = calltree_next(&view.tree, at, true, &depth));) {
 		const struct node *node = calltree_node(&view.tree, at);
 
@@ -196,10 +197,12 @@ static void show_progress(FILE *file)
 		due = clock_ns() + PROGRESS_EVERY_NS;
 }
 
-static void print_notes(const char *path)
+static void print_notes(FILE *file, const char *path)
 {
 	if (!view.recording.complete)
 		die("%s is cut off or damaged; this is what it holds up to there", path);
+	else if (getc(file) != EOF)
+		die("%s goes on past the end of its recording, and the rest is not shown", path);
 	if (view.recording.missed || view.recording.dropped)
 		die("while recording, %" PRIu64 " hits were missed and %" PRIu64 " events dropped",
 		    view.recording.missed, view.recording.dropped);
@@ -244,10 +247,11 @@ int run_report(const struct options *options)
 	} else if (options->output && same_file(descriptor_id(fileno(file)), file_id(options->output))) {
 		die("%s: the report would overwrite its recording", options->output);
 	} else if (open_output(options, STDOUT_FILENO, &view.out)) {
+		begin_output();
 		view.out.error = calltree_start(&view.tree) ? 0 : ENOMEM;
 		if (!view.out.error)
 			read_and_print(file, options->file);
-		print_notes(options->file);
+		print_notes(file, options->file);
 		status = view.out.error ? die("cannot write the report: %s", strerror(view.out.error)) : 0;
 	}
 	fclose(file);

@@ -5,6 +5,7 @@
 struct call {
 	uint64_t ticks, number;
 	const struct lane *lane;
+	uint32_t pid;
 	struct captured captured;
 };
 
@@ -43,9 +44,12 @@ static bool begin(struct hit *hit, struct probe_hit *probe_hit, const struct poi
 
 static bool passes(const struct hit *hit, uint64_t duration)
 {
-	struct filter_input input = {hit->call->captured.values, hit->call->captured.texts_matched,
+	struct filter_input input = {hit->call->captured.values,
+				     hit->call->captured.texts_matched,
 				     (double)duration * hit->point->collector->session.ns_per_tick,
-				     probe_errno(hit->hit), (int)hit->event->tid};
+				     probe_errno(hit->hit),
+				     (int)hit->event->tid,
+				     hit->call->captured.bad};
 
 	return !hit->spec->filter || filter_passes(hit->spec, &input);
 }
@@ -78,36 +82,6 @@ static bool put_trace(const struct hit *hit, enum trace_kind kind, uint64_t tick
 	return true;
 }
 
-/* splitmix64, so that the same seed fails the same calls. */
-static double random_fraction(uint64_t seed, uint64_t number)
-{
-	uint64_t mixed = seed * UINT64_C(0xd1342543de82ef95) + number * UINT64_C(0x9e3779b97f4a7c15);
-
-	mixed = (mixed ^ mixed >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
-	mixed = (mixed ^ mixed >> 27) * UINT64_C(0x94d049bb133111eb);
-	return (double)((mixed ^ mixed >> 31) >> 11) / (double)(UINT64_C(1) << 53);
-}
-
-static void inject(const struct hit *hit)
-{
-	const struct collector *collector = hit->point->collector;
-	const struct injection *injection = &collector->options.injection;
-	struct shared_function *function = &collector->session.shared->functions[hit->point->function];
-	uint64_t number = ADD(function->calls, 1) + 1;
-
-	if (injection->when && (injection->from_then_on ? number < injection->when : number != injection->when))
-		return;
-	if (injection->chance > 0 && random_fraction(injection->seed, number) >= injection->chance)
-		return;
-	ADD(function->injected, 1);
-	if (injection->delay_ns)
-		nap(injection->delay_ns);
-	if (injection->returns)
-		probe_skip(hit->hit, injection->value);
-	if (injection->error_number)
-		probe_set_errno(hit->hit, injection->error_number);
-}
-
 /* What is done once for a call that has passed, at its entry if the filter could decide there. */
 static void take_call(const struct hit *hit)
 {
@@ -116,7 +90,7 @@ static void take_call(const struct hit *hit)
 	else if (hit->mode == STACKS)
 		stacks_add(hit->hit, hit->point);
 	else if (hit->mode == INJECT)
-		inject(hit);
+		inject(hit->hit, hit->point);
 	else if (hit->mode == RECORD)
 		record_add(hit->writer, hit->point, RECORD_ENTRY, hit->call->ticks, hit->hit->stack_args);
 }
@@ -128,6 +102,7 @@ static bool enter(struct hit *hit)
 	if (!hit->decides_late && !passes(hit, 0))
 		return false;
 	hit->call->lane = hit->writer->lane;
+	hit->call->pid = hit->writer->pid;
 	hit->call->number = ++hit->writer->lane->calls;
 	hit->call->ticks = arch_ticks();
 	if (hit->mode == TRACE)
@@ -153,8 +128,8 @@ static void leave(const struct hit *hit, uint64_t ticks)
 {
 	bool passed = !hit->decides_late || passes(hit, ticks - hit->call->ticks);
 
-	/* In a child of fork(), the calls that were open have their entries in the parent's lane. */
-	if (hit->mode == TRACE && hit->call->lane == hit->writer->lane)
+	/* In a child of fork(), the calls that were open have their entries with the parent. */
+	if (hit->mode == TRACE && hit->call->lane == hit->writer->lane && hit->call->pid == hit->writer->pid)
 		put_trace(hit, passed ? TRACE_EXIT : TRACE_FILTERED, ticks);
 	if (passed && hit->decides_late)
 		take_call(hit);

@@ -81,21 +81,29 @@ static uint64_t widen(const struct field *field, union raw raw, size_t size)
 	return size == 1 ? raw.u8 : size == 2 ? raw.u16 : size == 4 ? raw.u32 : raw.u64;
 }
 
-static uint64_t base_of(const struct probe_hit *hit, const struct field *field, const struct captured *captured)
+/* An integer that is read as a float gives its bits. */
+static uint64_t from_integer(uint64_t bits, size_t size)
+{
+	return size == sizeof(float) ? bits_of((union raw){.u32 = (uint32_t)bits}.f32) : bits;
+}
+
+static uint64_t base_of(const struct probe_hit *hit, const struct spec *spec, const struct field *field,
+			const struct captured *captured)
 {
 	size_t size = field->kind == KIND_FLOAT && !field->hops ? field->size : sizeof(uint64_t);
 	union raw raw = {.u64 = 0};
 
 	switch (field->origin) {
 	case FROM_ARGUMENT:
-		return probe_arg(hit, field->index);
+		return from_integer(probe_arg(hit, field->index), size);
 	case FROM_FLOAT_ARGUMENT:
 		return bits_of(probe_float_arg(hit, field->index, field->size));
 	case FROM_REGISTER:
 		probe_get_register(hit, field->index, &raw, size);
 		return widen(field, raw, size);
 	case FROM_FIELD:
-		return captured->values[field->index];
+		raw.u64 = captured->values[field->index];
+		return spec->fields[field->index].kind == KIND_FLOAT ? raw.u64 : from_integer(raw.u64, size);
 	default:
 		return field->kind == KIND_FLOAT ? bits_of(probe_float_retval(hit, field->size)) : probe_retval(hit);
 	}
@@ -105,7 +113,7 @@ static void take_value(const struct probe_hit *hit, const struct spec *spec, siz
 {
 	const struct field *field = &spec->fields[index];
 	bool bad = field->origin == FROM_FIELD && captured->bad >> field->index & 1;
-	uint64_t value = base_of(hit, field, captured);
+	uint64_t value = base_of(hit, spec, field, captured);
 
 	for (size_t hop = 0; hop < field->hops && !bad; hop++) {
 		size_t size = hop + 1 == field->hops ? field->size : sizeof value;
@@ -130,6 +138,11 @@ static void take_contents(const struct spec *spec, const struct field *field, co
 							     : field_number(&spec->fields[field->length_field],
 									    captured->values[field->length_field]);
 
+		if (field->length_field >= 0 && captured->bad >> field->length_field & 1) {
+			*value =
+				(struct trace_value){captured->values[field->length_field], 0, value->field, VALUE_BAD};
+			return;
+		}
 		wanted = length < 0 ? 0 : length > STRING_MAX ? wanted : (size_t)length;
 	}
 	got = read_memory(bytes, value->bits, wanted, field->kind == KIND_STRING);

@@ -117,6 +117,21 @@ static void explain_waiting(struct collector *collector, const struct spec *spec
 		probe_detach(probe);
 }
 
+/* The library takes a return handler only at a function's entry, so it is asked with one. */
+static bool is_inside_function(const struct spec *spec)
+{
+	struct probe_opts opts = PROBE_OPTS(.on_return = call_return, .flags = PROBE_DISABLED);
+	struct probe *probe;
+	int error;
+
+	if (spec->target.provider.text || (spec->target.name.text && !spec->target.offset))
+		return spec->target.provider.text;
+	error = probe_attach(spec->text, &opts, &probe);
+	if (!error)
+		probe_detach(probe);
+	return error == -EINVAL;
+}
+
 static bool attach_all(struct collector *collector, bool first, struct complaint *complaint)
 {
 	size_t count = options_spec_count(&collector->options);
@@ -132,6 +147,8 @@ static bool attach_all(struct collector *collector, bool first, struct complaint
 		/* With no module named, the target may be meant for a program that this one starts. */
 		if (error && first && (error != -ENOENT || (spec->target.module.text && count == 1)))
 			return complain(complaint, "%s", probe_last_error());
+		if (!error && first && collector->options.injection.returns && is_inside_function(spec))
+			return complain(complaint, "%.200s: --return needs a function's entry", spec->text);
 		if (error) {
 			*matched = before;
 			sites_note_fault(&collector->session, i, probe_last_error());

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "report/events.h"
-#include "report/session.h"
+#include "report/reporter.h"
 
 /* One for the environment's session, and the rest for `probe -p`. */
 #define COLLECTORS_MAX 5
@@ -54,9 +54,13 @@ void record_prepare(struct point *point);
 probe_handler call_entry, call_return;
 extern const size_t call_data_size;
 
+/* In inject.c. */
+void inject(struct probe_hit *hit, const struct point *point);
+
 /* In stacks.c. */
 void stacks_start(void);
 void stacks_add(const struct probe_hit *hit, const struct point *point);
+frame_namer stacks_name_frame; /* from within this process */
 
 /* In remote.c: what a child of fork() does about the sessions of `probe -p`. */
 void remote_after_fork(void);

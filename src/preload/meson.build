@@ -11,7 +11,18 @@ light_collectors = static_library(
 shim_map = meson.current_source_dir() / 'shim.map'
 shim = shared_library(
   'probe-preload',
-  files('calls.c', 'capture.c', 'collector.c', 'remote.c', 'stacks.c', 'standalone.c', 'start.c'),
+  files(
+    'calls.c',
+    'capture.c',
+    'carry.c',
+    'collector.c',
+    'inject.c',
+    'output.c',
+    'remote.c',
+    'stacks.c',
+    'standalone.c',
+    'start.c',
+  ),
   c_args: arch_args,
   include_directories: internal['include_directories'],
   gnu_symbol_visibility: 'hidden',

@@ -20,19 +20,39 @@ void stacks_start(void)
 	image_salt = hash_bytes(HASH_SEED, program, strlen(program)) ^ getauxval(AT_PHDR) ^ getauxval(AT_BASE) << 8;
 }
 
+static uint64_t fingerprint_of(const struct dl_find_object *found)
+{
+	bool is_program = !*found->dlfo_link_map->l_name;
+
+	return hash_bytes(HASH_SEED, is_program ? (char *)align_down(getauxval(AT_PHDR), 4096) : found->dlfo_map_start,
+			  FINGERPRINT_SIZE);
+}
+
+/* The reader has another working directory. If ours has changed since dlopen(), the fingerprint shows it. */
+static OUT_OF_LINE uint32_t add_relative_path(struct session *session, const char *path)
+{
+	char whole[STRING_SIZE];
+	long size = arch_syscall(SYS_getcwd, (long)whole, sizeof whole, 0, 0, 0, 0);
+
+	if (size <= 0 || size + strlen(path) >= sizeof whole)
+		return session_add_string(session, path, strlen(path));
+	whole[size - 1] = '/';
+	memcpy(whole + size, path, strlen(path) + 1);
+	return session_add_string(session, whole, strlen(whole));
+}
+
 static uint32_t module_of(struct session *session, void *address)
 {
 	struct stack_module *module;
 	struct dl_find_object found;
-	const char *path, *header;
+	const char *path;
 	uint64_t fingerprint;
 	uint32_t offset;
 
 	if (_dl_find_object(address, &found))
 		return 0;
 	path = *found.dlfo_link_map->l_name ? found.dlfo_link_map->l_name : program;
-	header = path == program ? (char *)align_down(getauxval(AT_PHDR), 4096) : found.dlfo_map_start;
-	fingerprint = hash_bytes(HASH_SEED, header, FINGERPRINT_SIZE);
+	fingerprint = fingerprint_of(&found);
 	offset = LOAD(session->shared->stack_modules);
 	/* A process's modules were added lately; beyond those, a second entry costs less than the search. */
 	for (int steps = 0; steps < 256 && (module = session_data(session, offset, sizeof *module)); steps++) {
@@ -45,8 +65,9 @@ static uint32_t module_of(struct session *session, void *address)
 	if (!module)
 		return 0;
 	*module = (struct stack_module){LOAD(session->shared->stack_modules),
-					session_add_string(session, path, strlen(path)), found.dlfo_link_map->l_addr,
-					fingerprint};
+					*path == '/' ? session_add_string(session, path, strlen(path))
+						     : add_relative_path(session, path),
+					found.dlfo_link_map->l_addr, fingerprint};
 	while (!SWAP_IF(session->shared->stack_modules, &module->next, offset))
 		;
 	return offset;
@@ -83,4 +104,34 @@ void stacks_add(const struct probe_hit *hit, const struct point *point)
 			(struct stack_frame){(uintptr_t)frames[i + 1], module_of(session, (char *)frames[i + 1] - 1)};
 	while (!SWAP_IF(*bucket, &stack->next, offset))
 		;
+}
+
+struct frame_search {
+	uint64_t fingerprint, offset;
+	void *address;
+};
+
+static bool lies_at(struct frame_search *search, uintptr_t bias)
+{
+	struct dl_find_object found;
+
+	search->address = (void *)(bias + search->offset);
+	return _dl_find_object(search->address, &found) == 0 && found.dlfo_link_map->l_addr == bias &&
+	       fingerprint_of(&found) == search->fingerprint;
+}
+
+static int try_module(struct dl_phdr_info *info, size_t size, void *search)
+{
+	(void)size;
+	return lies_at(search, info->dlpi_addr);
+}
+
+/* The frame's module may have been unloaded since, or lie elsewhere after exec(). */
+bool stacks_name_frame(const char *path, const struct stack_module *module, uint64_t address, char *name, size_t size)
+{
+	struct frame_search search = {module->fingerprint, address - module->bias};
+
+	(void)path;
+	return (lies_at(&search, module->bias) || dl_iterate_phdr(try_module, &search)) &&
+	       probe_symbolize(search.address, name, size) == 0;
 }

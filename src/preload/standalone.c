@@ -2,76 +2,23 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <pthread.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
-#include "base/file.h"
+#include "preload/carry.h"
 #include "preload/lanes.h"
-#include "report/reporter.h"
+#include "preload/output.h"
 
-/* PID:DIRECTORY of the first process, so that the others can tell that they are not, and where its files go. */
-#define FIRST_VARIABLE "PROBE_FIRST"
 #define LOCK_TRIES 20000
 
 static struct collector *const collector = &collectors[0];
 static struct reporter reporter;
 static struct out notes;
-static char base_path[PATH_MAX], path[PATH_MAX + 16];
-static pid_t first_pid, reporting_pid;
-static bool locked, created;
-
-/*
- * Programs close standard error as they exit, and daemons close everything. So we keep copies out of the way, among the
- * highest descriptors, and check before each write that the number still means our file.
- */
-static struct kept {
-	int fd;
-	struct file_id id;
-} kept_error = {-1}, kept_output = {-1};
-
-static void keep(struct kept *kept, int fd)
-{
-	struct rlimit limit = {1024, 1024};
-
-	getrlimit(RLIMIT_NOFILE, &limit);
-	kept->fd = fcntl(fd, F_DUPFD_CLOEXEC, (int)MIN(limit.rlim_cur, 1024) * 15 / 16);
-	kept->id = descriptor_id(fd);
-}
-
-static bool still_is(const struct kept *kept, int fd)
-{
-	return same_file(descriptor_id(fd), kept->id);
-}
-
-static int error_descriptor(void)
-{
-	if (still_is(&kept_error, kept_error.fd))
-		return kept_error.fd;
-	return still_is(&kept_error, STDERR_FILENO) ? STDERR_FILENO : -1;
-}
-
-static int output_descriptor(void)
-{
-	int fd;
-
-	if (!*base_path)
-		return collector->options.mode == LIST ? STDOUT_FILENO : error_descriptor();
-	if (still_is(&kept_output, kept_output.fd))
-		return kept_output.fd;
-	snprintf(path, sizeof path, getpid() == first_pid ? "%s" : "%s.%d", base_path, getpid());
-	fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOCTTY | (created ? 0 : O_TRUNC), 0666);
-	if (fd < 0)
-		return -1;
-	created = true;
-	keep(&kept_output, fd);
-	close(fd);
-	return kept_output.fd;
-}
+static struct vec given_words;
+static pid_t reporting_pid;
+static bool locked;
 
 static bool lock(void)
 {
@@ -115,7 +62,93 @@ static void report_and_exit(int status)
 	libc_exit(status);
 }
 
-/* A child starts from nothing, and has a file of its own. */
+static const char *variable_in(char *const environment[], const char *prefix)
+{
+	for (; environment && *environment; environment++)
+		if (starts_with(*environment, prefix))
+			return *environment + strlen(prefix);
+	return "";
+}
+
+static bool goes_on_with(char *const environment[])
+{
+	return strstr(variable_in(environment, "LD_PRELOAD="), SHIM_NAME) &&
+	       strcmp(variable_in(environment, "PROBE="), given_words.data) == 0;
+}
+
+/*
+ * Returns the descriptor of the results, with the lock held; or -1. If they cannot be handed on, this is the last
+ * moment to report them. A search along PATH tries many files that are not there.
+ */
+static int before_exec(int directory, const char *path, char *const environment[])
+{
+	const struct shared *shared = collector->session.shared;
+	int results = -1, cancel_state;
+
+	if (current_pid() != reporting_pid || !(shared->lanes_used || shared->missed))
+		return -1;
+	probe_mute();
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	if ((!*path || faccessat(directory, path, X_OK, 0) == 0) && lock()) {
+		reporter_drain(&reporter);
+		results = goes_on_with(environment) ? carry_out(&collector->session, &reporter) : -1;
+		if (results < 0) {
+			STORE(locked, false);
+			report();
+		}
+	}
+	pthread_setcancelstate(cancel_state, NULL);
+	probe_unmute();
+	return results;
+}
+
+static int after_failed_exec(int results)
+{
+	if (results >= 0) {
+		arch_syscall(SYS_close, results, 0, 0, 0, 0, 0);
+		STORE(locked, false);
+	}
+	return -1;
+}
+
+/* libc's other functions for exec() call the first of these. */
+static __typeof__(execve) *libc_execve;
+static __typeof__(execveat) *libc_execveat;
+static __typeof__(fexecve) *libc_fexecve;
+
+static int carry_and_execve(const char *path, char *const arguments[], char *const environment[])
+{
+	int results = before_exec(AT_FDCWD, path, environment);
+
+	libc_execve(path, arguments, environment);
+	return after_failed_exec(results);
+}
+
+static int carry_and_execveat(int fd, const char *path, char *const arguments[], char *const environment[], int flags)
+{
+	int results = before_exec(fd, path, environment);
+
+	libc_execveat(fd, path, arguments, environment, flags);
+	return after_failed_exec(results);
+}
+
+static int carry_and_fexecve(int fd, char *const arguments[], char *const environment[])
+{
+	int results = before_exec(fd, "", environment);
+
+	libc_fexecve(fd, arguments, environment);
+	return after_failed_exec(results);
+}
+
+static void replace(const char *name, void *replacement, void *original)
+{
+	struct probe *probe;
+
+	if (probe_replace(name, replacement, original, &probe))
+		out_printf(&notes, "probe: a process that calls %s will not report: %s\n", name, probe_last_error());
+}
+
+/* A child starts from nothing. */
 static void after_fork_in_child(void)
 {
 	struct shared *shared = collector->session.shared;
@@ -128,50 +161,19 @@ static void after_fork_in_child(void)
 	for (size_t i = 0; collector->options.mode == INJECT && i < session_function_count(&collector->session); i++)
 		shared->functions[i].calls = shared->functions[i].injected = 0;
 	writers[0].generation = writers[0].claimed_in = 0;
-	if (still_is(&kept_output, kept_output.fd))
-		close(kept_output.fd);
-	kept_output.fd = -1;
-	locked = created = false;
+	output_after_fork();
+	locked = false;
 	reporting_pid = getpid();
 	reporter_reset(&reporter);
 	probe_unmute();
-}
-
-static bool name_frame(const char *file, const struct stack_module *module, uint64_t address, char *name, size_t size)
-{
-	(void)file;
-	(void)module;
-	return probe_symbolize((void *)address, name, size) == 0;
-}
-
-/* Returns whether no process came before this one. One that called exec() is still the first, but is no longer new. */
-static bool find_first(const char *output)
-{
-	const char *known = getenv(FIRST_VARIABLE), *directory;
-	char value[PATH_MAX + 16];
-	int length = snprintf(value, sizeof value, "%d:", getpid());
-	bool is_new = !known || !strchr(known, ':');
-
-	if (is_new) {
-		if (!getcwd(value + length, PATH_MAX))
-			snprintf(value + length, PATH_MAX, ".");
-		setenv(FIRST_VARIABLE, value, 1);
-		known = value;
-	}
-	first_pid = (pid_t)strtol(known, NULL, 10);
-	directory = strchr(known, ':') + 1;
-	if (output)
-		snprintf(base_path, sizeof base_path, "%.2000s%s%.2000s", *output == '/' ? "" : directory,
-			 *output == '/' ? "" : "/", output);
-	created = !is_new && getpid() == first_pid && collector->options.mode == TRACE;
-	return is_new;
 }
 
 static bool read_words(const char *words, struct complaint *complaint)
 {
 	const struct options *options = &collector->options;
 
-	if (!vec_append(&collector->word_text, words, strlen(words) + 1))
+	if (!vec_append(&given_words, words, strlen(words) + 1) ||
+	    !vec_append(&collector->word_text, words, strlen(words) + 1))
 		return complain(complaint, "out of memory");
 	if (!words_split(collector->word_text.data, &collector->words, complaint) ||
 	    !options_parse(collector->words.data, &collector->options, complaint))
@@ -186,34 +188,37 @@ static bool read_words(const char *words, struct complaint *complaint)
 bool standalone_start(const char *words, struct complaint *complaint)
 {
 	const struct options *options = &collector->options;
-	struct probe *exit_probe;
 	bool first;
 
 	if (!read_words(words, complaint))
 		return false;
-	first = find_first(options->output);
+	first = output_start(options);
 	if (session_map(&collector->session, session_geometry(), -1, NULL) ||
 	    !session_offer(&collector->session, options))
 		return complain(complaint, "out of memory");
-	keep(&kept_error, STDERR_FILENO);
-	notes.descriptor = error_descriptor;
+	notes = (struct out){.descriptor = error_descriptor, .in_program = true};
+	reporter.out = (struct out){.descriptor = output_descriptor, .in_program = true};
 	reporter.options = options;
 	reporter.session = &collector->session;
-	reporter.name_frame = name_frame;
-	reporter.out.descriptor = output_descriptor;
+	reporter.name_frame = stacks_name_frame;
 	reporter.notes = &notes;
-	if (first && options->output && output_descriptor() < 0)
-		return complain(complaint, "cannot write %.300s: %s", options->output, strerror(errno));
+	if (!first)
+		carry_in(&collector->session, &reporter);
 	collector->drain = drain;
 	if (!collector_start(collector, first, complaint))
 		return false;
+	if (first && options->output && output_descriptor() < 0)
+		return complain(complaint, "cannot write %.300s: %s", options->output, strerror(errno));
 	if (options->mode == LOAD)
 		return true;
 	reporting_pid = getpid();
 	pthread_atfork(NULL, NULL, after_fork_in_child);
-	if (options->mode != LIST &&
-	    probe_replace("libc.so.6:_exit", (void *)report_and_exit, (void **)&libc_exit, &exit_probe))
-		out_printf(&notes, "probe: a process that leaves by _exit() will not report: %s\n", probe_last_error());
+	if (options->mode != LIST) {
+		replace("libc.so.6:_exit", (void *)report_and_exit, &libc_exit);
+		replace("libc.so.6:execve", (void *)carry_and_execve, &libc_execve);
+		replace("libc.so.6:execveat", (void *)carry_and_execveat, &libc_execveat);
+		replace("libc.so.6:fexecve", (void *)carry_and_fexecve, &libc_fexecve);
+	}
 	out_flush(&notes);
 	return true;
 }

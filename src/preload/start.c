@@ -8,8 +8,6 @@
 
 #include "preload/standalone.h"
 
-#define FAILURE_STATUS 125
-
 /* AddressSanitizer ends a program in which it is not the first library, unless told that this is meant. */
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 PROBE_API const char *__asan_default_options(void);
@@ -19,7 +17,7 @@ const char *__asan_default_options(void)
 }
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 
-/* The variable is TOKEN:PATH or TOKEN:SEGMENT. Once `probe` is gone it leads nowhere, and the program just runs. */
+/* The variable is TOKEN:PATH or TOKEN:SEGMENT. Once `probe` is gone it leads nowhere. */
 static int find_session(const char *variable, struct session *session)
 {
 	char *place;
@@ -38,21 +36,19 @@ static int find_session(const char *variable, struct session *session)
 	return error;
 }
 
-static void join(const char *variable)
+static void join(void)
 {
 	struct collector *collector = &collectors[0];
 	struct complaint complaint;
 	bool first, started;
 
-	if (find_session(variable, &collector->session))
-		return;
 	first = LOAD(collector->session.shared->state) == SESSION_OFFERED;
 	started = collector_read_options(collector, &complaint) && collector_start(collector, first, &complaint);
 	if (!first)
 		return;
 	collector_announce(collector, started ? SESSION_ATTACHED : SESSION_FAILED, &complaint);
 	if (!started || collector->options.mode == LIST)
-		_exit(started ? 0 : FAILURE_STATUS);
+		_exit(started ? 0 : FAILURE);
 }
 
 /* When `probe -p` loads us, the process's environment is not meant for us. */
@@ -76,11 +72,11 @@ __attribute__((constructor)) static void start(void)
 	saved_errno = errno;
 	session = secure_getenv(SESSION_VARIABLE);
 	words = secure_getenv("PROBE");
-	if (session && is_preloaded()) {
-		join(session);
+	if (session && is_preloaded() && find_session(session, &collectors[0].session) == 0) {
+		join();
 	} else if (words && words[strspn(words, " \t\n")] && is_preloaded() && !standalone_start(words, &complaint)) {
 		dprintf(STDERR_FILENO, "probe: PROBE: %s\n", complaint.text);
-		_exit(FAILURE_STATUS);
+		_exit(FAILURE);
 	}
 	errno = saved_errno;
 	probe_unmute();

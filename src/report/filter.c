@@ -1,8 +1,12 @@
+#include <ctype.h>
+#include <math.h>
 #include <stdlib.h>
 
 #include "report/spec.h"
 
 #define NESTING_MAX 32
+
+enum wildcard { ANY_BYTE = 256, ANY_BYTES };
 
 enum op {
 	OR,
@@ -51,20 +55,36 @@ static bool add(struct compiler *compiler, enum op op, int index, long double nu
 	return true;
 }
 
-static bool parse_literal(struct scanner *scanner, struct filter_text *text)
+/* After a backslash. It takes the escapes that `trace` prints for single bytes; before any other, it means that one. */
+static uint8_t parse_escape(struct scanner *scanner)
 {
-	char quote = *scanner->at;
+	char byte = *scanner->at++, digits[] = "0x..";
+	uint64_t value;
 
-	for (scanner->at++; *scanner->at != quote; scanner->at++) {
-		bool escaped = *scanner->at == '\\' && scanner->at[1];
-		char byte = *(scanner->at += escaped);
+	if (byte == 'x' && strspn(scanner->at, "0123456789abcdefABCDEF") >= 2) {
+		memcpy(digits + 2, scanner->at, 2);
+		scanner->at += 2;
+		return scan_integer(&(struct scanner){digits, digits}, &value) ? value : 0;
+	}
+	return byte == 'n' ? '\n' : byte == 'r' ? '\r' : byte == 't' ? '\t' : byte;
+}
 
-		if (!byte || text->size == sizeof text->bytes)
+static bool parse_literal(struct scanner *scanner, struct filter_text *text, bool is_glob)
+{
+	char quote = *scanner->at++;
+
+	while (*scanner->at != quote) {
+		uint16_t item = (uint8_t)*scanner->at;
+
+		if (!item || text->size == COUNT_OF(text->items))
 			return scan_fail(scanner,
-					 byte ? "a string may have at most 256 bytes" : "the string has no end");
-		text->bytes[text->size++] = (char)(escaped && byte == 'n'   ? '\n'
-						   : escaped && byte == 't' ? '\t'
-									    : byte);
+					 item ? "a string may have at most 256 bytes" : "the string has no end");
+		scanner->at++;
+		if (item == '\\' && *scanner->at)
+			item = parse_escape(scanner);
+		else if (is_glob && (item == '*' || item == '?'))
+			item = item == '*' ? ANY_BYTES : ANY_BYTE;
+		text->items[text->size++] = item;
 	}
 	scanner->at++;
 	return true;
@@ -90,8 +110,8 @@ static bool parse_field(struct compiler *compiler, int index)
 		return scan_fail(scanner, "only a str or buf value can be compared with a string");
 	if (filter->text_count == FILTER_TEXTS_MAX)
 		return scan_fail(scanner, "a filter may have at most 8 strings");
-	filter->texts[filter->text_count] = (struct filter_text){index, is_glob};
-	return parse_literal(scanner, &filter->texts[filter->text_count]) &&
+	filter->texts[filter->text_count] = (struct filter_text){index};
+	return parse_literal(scanner, &filter->texts[filter->text_count], is_glob) &&
 	       add(compiler, TEXT, (int)filter->text_count++, 0) && (!negated || add(compiler, NOT, 0, 0));
 }
 
@@ -103,7 +123,9 @@ static bool parse_name(struct compiler *compiler)
 	int field;
 
 	if (!scan_name(&compiler->scanner, name))
-		return scan_fail(&before, "expected a name or a number");
+		return scan_fail(&before, isdigit((unsigned char)*compiler->scanner.at)
+						  ? "not a number that fits 64 bits"
+						  : "expected a name or a number");
 	field = spec_field(compiler->spec, name);
 	if (field >= 0)
 		return parse_field(compiler, field);
@@ -112,8 +134,28 @@ static bool parse_name(struct compiler *compiler)
 			return add(compiler, op, 0, 0);
 	if (errno_number(name))
 		return add(compiler, NUMBER, 0, errno_number(name));
-	return scan_fail(&before,
-			 "unknown name; use one from each target's spec, argN, retval, errno, duration or tid");
+	return scan_fail(
+		&before,
+		"unknown name; use one from each target's spec, arg0 to arg31, retval, errno, duration or tid");
+}
+
+static bool is_single(const struct compiler *compiler, size_t step)
+{
+	const struct filter_step *first = &compiler->filter->steps[step];
+	const struct field *field = &compiler->spec->fields[first->op == FIELD ? first->index : 0];
+
+	return first->op == FIELD && field->kind == KIND_FLOAT && field->size == sizeof(float);
+}
+
+/* So that an f32 equals the number that `trace` prints for it. A comparison's operands start at these steps. */
+static void round_for_singles(struct compiler *compiler, size_t left, size_t right)
+{
+	struct filter_step *steps = compiler->filter->steps;
+
+	if (is_single(compiler, left))
+		steps[right].number = (float)steps[right].number;
+	if (is_single(compiler, right))
+		steps[left].number = (float)steps[left].number;
 }
 
 /* NOLINTBEGIN(misc-no-recursion): bounded by NESTING_MAX */
@@ -145,6 +187,8 @@ static bool parse_term(struct compiler *compiler)
 
 static bool parse_level(struct compiler *compiler, unsigned level)
 {
+	size_t left = compiler->filter->count, right;
+
 	if (!parse_term(compiler))
 		return false;
 	for (;;) {
@@ -156,7 +200,12 @@ static bool parse_level(struct compiler *compiler, unsigned level)
 		if (op > BITS || binaries[op].level < level)
 			return true;
 		compiler->scanner = ahead;
-		if (!parse_level(compiler, binaries[op].level + 1) || !add(compiler, op, 0, 0))
+		right = compiler->filter->count;
+		if (!parse_level(compiler, binaries[op].level + 1))
+			return false;
+		if (op >= EQUAL && op <= MORE)
+			round_for_singles(compiler, left, right);
+		if (!add(compiler, op, 0, 0))
 			return false;
 	}
 }
@@ -173,17 +222,17 @@ bool filter_compile(const char *text, struct spec *spec, struct complaint *compl
 	       (scan_end(&compiler.scanner) || scan_fail(&compiler.scanner, "expected an operator or the end"));
 }
 
-/* fnmatch() may allocate. Only * and ? are special. */
-static bool glob_matches(const struct filter_text *glob, const char *bytes, size_t size)
+/* fnmatch() may allocate. */
+static bool text_matches(const struct filter_text *glob, const char *bytes, size_t size)
 {
 	size_t in_glob = 0, in_text = 0, star = 0, star_text = 0;
 
 	while (in_text < size) {
-		if (in_glob < glob->size && glob->bytes[in_glob] == '*') {
+		if (in_glob < glob->size && glob->items[in_glob] == ANY_BYTES) {
 			star = ++in_glob;
 			star_text = in_text;
 		} else if (in_glob < glob->size &&
-			   (glob->bytes[in_glob] == '?' || glob->bytes[in_glob] == bytes[in_text])) {
+			   (glob->items[in_glob] == ANY_BYTE || glob->items[in_glob] == (uint8_t)bytes[in_text])) {
 			in_glob++;
 			in_text++;
 		} else if (star) {
@@ -193,7 +242,7 @@ static bool glob_matches(const struct filter_text *glob, const char *bytes, size
 			return false;
 		}
 	}
-	while (in_glob < glob->size && glob->bytes[in_glob] == '*')
+	while (in_glob < glob->size && glob->items[in_glob] == ANY_BYTES)
 		in_glob++;
 	return in_glob == glob->size;
 }
@@ -202,14 +251,9 @@ unsigned filter_match_texts(const struct filter *filter, int field, const char *
 {
 	unsigned matched = 0;
 
-	for (size_t i = 0; filter && i < filter->text_count; i++) {
-		const struct filter_text *text = &filter->texts[i];
-
-		if (text->field == field &&
-		    (text->is_glob ? glob_matches(text, bytes, size)
-				   : size == text->size && memcmp(bytes, text->bytes, size) == 0))
+	for (size_t i = 0; filter && i < filter->text_count; i++)
+		if (filter->texts[i].field == field && text_matches(&filter->texts[i], bytes, size))
 			matched |= 1U << i;
-	}
 	return matched;
 }
 
@@ -220,14 +264,20 @@ static uint64_t bits_of(long double number)
 	return number < 0 ? (uint64_t)(int64_t)number : (uint64_t)number;
 }
 
+/* What could not be read is a NaN: not true, and neither equal to, above nor below anything. */
+static bool is_true(long double number)
+{
+	return number != 0 && !isnan(number);
+}
+
 /* A long double holds every 64-bit integer of either sign exactly, so mixed comparisons need no rules. */
 static long double apply(enum op op, long double a, long double b)
 {
 	switch (op) {
 	case OR:
-		return a != 0 || b != 0;
+		return is_true(a) || is_true(b);
 	case AND:
-		return a != 0 && b != 0;
+		return is_true(a) && is_true(b);
 	case EQUAL:
 		return a == b;
 	case UNEQUAL:
@@ -249,6 +299,8 @@ static long double load(const struct spec *spec, const struct filter_step *step,
 {
 	switch (step->op) {
 	case FIELD:
+		if (input->unreadable >> step->index & 1)
+			return NAN;
 		return field_number(&spec->fields[step->index], input->values[step->index]);
 	case TEXT:
 		return input->texts_matched >> step->index & 1;
@@ -275,10 +327,10 @@ bool filter_passes(const struct spec *spec, const struct filter_input *input)
 			stack[depth++] = top;
 			top = load(spec, step, input);
 		} else if (step->op >= NOT) {
-			top = step->op == NOT ? top == 0 : -top;
+			top = step->op == NOT ? !is_true(top) : -top;
 		} else if (depth) {
 			top = apply(step->op, stack[--depth], top);
 		}
 	}
-	return top != 0;
+	return is_true(top);
 }

@@ -19,9 +19,8 @@ struct filter {
 	size_t text_count;
 	struct filter_text {
 		int field;
-		bool is_glob;
 		size_t size;
-		char bytes[256];
+		uint16_t items[256]; /* bytes, and in a glob also wildcards */
 	} texts[FILTER_TEXTS_MAX];
 
 	bool needs_return;
@@ -32,6 +31,7 @@ struct filter_input {
 	unsigned texts_matched; /* a bit for each of filter.texts */
 	double duration_ns;
 	int error_number, tid;
+	uint32_t unreadable; /* a bit for each field */
 };
 
 /* Sets spec->filter. */

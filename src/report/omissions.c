@@ -68,13 +68,13 @@ void omissions_text(struct reporter *reporter, struct out *out)
 	uint64_t missed = reporter->session->shared->missed,
 		 dropped = reporter->session->shared->dropped + reporter->lost;
 	struct omission omission;
+	enum mode mode = reporter->options->mode;
 	size_t skipped = 0;
 
 	for (size_t i = 0; i < omission_count(reporter); i++) {
 		bool is_target = i < options_spec_count(reporter->options);
 
-		if (!omission_at(reporter, i, &omission) ||
-		    (!is_target && ++skipped > SKIPPED_SHOWN && reporter->options->mode != LIST))
+		if (!omission_at(reporter, i, &omission) || (!is_target && ++skipped > SKIPPED_SHOWN && mode != LIST))
 			continue;
 		out_printf(out, is_target ? "probe: " : "probe: skipped ");
 		if (!is_target) {
@@ -84,10 +84,11 @@ void omissions_text(struct reporter *reporter, struct out *out)
 		out_name(out, AS_TEXT, omission.reason);
 		out_printf(out, "\n");
 	}
-	if (skipped > SKIPPED_SHOWN && reporter->options->mode != LIST)
-		out_printf(out, "probe: skipped %zu more; %s\n", skipped - SKIPPED_SHOWN,
-			   reporter->options->mode <= LATENCY ? "--format json lists them all"
-							      : "latency --format json lists them all");
+	if (skipped > SKIPPED_SHOWN && mode != LIST)
+		out_printf(out, "probe: skipped %zu more; %s--format json lists them all\n", skipped - SKIPPED_SHOWN,
+			   mode == STACKS		     ? "count "
+			   : mode == TRACE || mode == RECORD ? "latency "
+							     : "");
 	if (missed)
 		out_printf(out,
 			   "probe: missed %" PRIu64 " hits, which came inside another hit, past a limit, or from the "

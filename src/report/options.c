@@ -150,8 +150,9 @@ static bool add_exclude(struct parser *parser, const char *text)
 	struct target_fault fault = {"out of memory", 0};
 	struct target *target = VEC_PUSH(&parser->options->excludes, struct target);
 
-	return (target && !target_parse(text, target, &fault)) ||
-	       complain_at(parser->complaint, text, fault.at, fault.why);
+	if (!target || target_parse(text, target, &fault))
+		return complain_at(parser->complaint, text, fault.at, fault.why);
+	return forward_target(parser, text, target);
 }
 
 static bool set_format(struct parser *parser, const char *name)
@@ -240,7 +241,7 @@ static bool set_flag(struct parser *parser, enum flag flag, const char *value)
 		return complain(parser->complaint, "%s is given twice", flags[flag].name);
 	parser->seen |= BIT(flag);
 	if ((flag >= IF || flag == OUTPUT) &&
-	    (!forward(parser, flags[flag].name) || (value && !forward(parser, value))))
+	    (!forward(parser, flags[flag].name) || (value && flag != EXCLUDE && !forward(parser, value))))
 		return false;
 	options->wait |= flag == WAIT;
 	options->help |= flag == HELP;

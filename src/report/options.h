@@ -5,6 +5,7 @@
 #include "report/spec.h"
 
 #define TARGETS_MAX 16384
+#define FAILURE 125 /* the exit status when we fail, and not the program */
 
 enum mode { COUNT, LATENCY, TRACE, STACKS, RECORD, INJECT, LOAD, LIST, REPORT, MODES };
 enum format { FORMAT_TEXT, FORMAT_JSON, FORMAT_FOLDED, FORMAT_SVG, FORMAT_CHROME, FORMAT_TREE, FORMAT_TABLE, FORMATS };
@@ -30,9 +31,7 @@ struct options {
 	struct injection injection;
 	char **command;
 
-	/*
-	 * What the shim needs of all this, as words that each end with a NUL, and that depend on no file or directory.
-	 */
+	/* What the shim needs of all this, as words that each end with a NUL and depend on no file or directory. */
 	struct vec words;
 };
 

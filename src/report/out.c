@@ -6,6 +6,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/file.h"
+
 #define FULL 60000
 
 void out_bytes(struct out *out, const void *bytes, size_t size)
@@ -137,7 +139,7 @@ void out_write(struct out *out, const void *bytes, size_t size)
 	int fd = size && !out->error ? out->descriptor() : -1;
 
 	for (size_t at = 0; at < size && !out->error;) {
-		ssize_t written = write(fd, (const char *)bytes + at, size - at);
+		ssize_t written = (out->in_program ? write_quietly : write)(fd, (const char *)bytes + at, size - at);
 
 		if (written >= 0)
 			at += written;

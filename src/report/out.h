@@ -7,6 +7,7 @@
 struct out {
 	struct vec text;
 	int (*descriptor)(void); /* asked before each write; with none, the text only collects */
+	bool in_program;	 /* a failed write must send no signal */
 	int error;		 /* the first errno */
 };
 

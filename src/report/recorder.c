@@ -1,6 +1,5 @@
 /* Writes a recording, in the format that docs/recording.md fixes. */
 #include <endian.h>
-#include <inttypes.h>
 
 #include "report/events.h"
 #include "report/reporter.h"

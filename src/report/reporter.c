@@ -18,21 +18,18 @@ static bool take_ring(struct reporter *reporter, size_t index)
 	return taken;
 }
 
-size_t reporter_drain(struct reporter *reporter)
+void reporter_drain(struct reporter *reporter)
 {
 	enum mode mode = reporter->options->mode;
-	size_t bytes = 0;
 
 	for (size_t lane = 0; (mode == TRACE || mode == RECORD) && lane < session_lane_count(reporter->session);
 	     lane++) {
 		if (take_ring(reporter, lane))
 			(mode == TRACE ? trace_take : recorder_take)(reporter, lane);
-		bytes += reporter->taken.size;
 		session_pulse(reporter->session);
 	}
 	if (mode == TRACE)
 		trace_print(reporter, false);
-	return bytes;
 }
 
 void reporter_snapshot(struct reporter *reporter)
@@ -48,7 +45,7 @@ void reporter_snapshot(struct reporter *reporter)
 	out_flush(&reporter->out);
 }
 
-static bool any_matched(const struct reporter *reporter)
+bool reporter_matched(const struct reporter *reporter)
 {
 	for (size_t i = 0; i < options_spec_count(reporter->options); i++)
 		if (reporter->session->shared->targets[i].matched)
@@ -59,13 +56,13 @@ static bool any_matched(const struct reporter *reporter)
 bool reporter_finish(struct reporter *reporter)
 {
 	enum mode mode = reporter->options->mode;
-	bool matched = any_matched(reporter),
+	bool matched = reporter_matched(reporter),
 	     is_table = mode == COUNT || mode == LATENCY || mode == INJECT || mode == LIST;
 
 	reporter_drain(reporter);
 	if (mode == TRACE)
 		trace_print(reporter, true);
-	else if (mode == RECORD)
+	else if (mode == RECORD && (matched || reporter->out.in_program))
 		recorder_finish(reporter);
 	else if (mode == STACKS && matched)
 		stacks_print(reporter);

@@ -23,11 +23,14 @@ struct reporter {
 	struct vec written;	     /* record: a byte for each function */
 };
 
-/* Empties the rings. Returns how many bytes that was. */
-size_t reporter_drain(struct reporter *reporter);
+/* Empties the rings. */
+void reporter_drain(struct reporter *reporter);
 
 /* Prints the totals so far. */
 void reporter_snapshot(struct reporter *reporter);
+
+/* Whether any target has matched so far. */
+bool reporter_matched(const struct reporter *reporter);
 
 /* Prints all that is left. Returns false if no target ever matched, which it says in the notes. */
 bool reporter_finish(struct reporter *reporter);

@@ -131,13 +131,14 @@ bool session_offer(struct session *session, const struct options *options)
 
 int session_join(struct session *session, int fd, uint64_t token, void *place)
 {
-	struct {
+	struct head {
 		uint64_t magic, token;
 		struct geometry geometry;
 	} head;
 	struct stat status;
 	int error;
 
+	_Static_assert(offsetof(struct head, geometry) == offsetof(struct shared, geometry), "the start of a session");
 	if (fstat(fd, &status) || !S_ISREG(status.st_mode) || pread(fd, &head, sizeof head, 0) != sizeof head ||
 	    head.magic != SESSION_MAGIC || (token && head.token != token) ||
 	    (size_t)status.st_size != session_size(head.geometry))

@@ -11,6 +11,7 @@
 
 #include "report/options.h"
 
+#define SHIM_NAME "libprobe-preload.so"
 #define SESSION_VARIABLE "PROBE_SESSION"
 #define SESSION_FILE_NAME "probe-session"
 #define SESSION_MAGIC (UINT64_C(0x70726f6201000000) + sizeof(struct shared))
@@ -19,6 +20,7 @@
 #define LANES_MAX 1024
 #define NAMES_BYTES (32 << 20)
 #define BUCKETS 65536
+#define DATA_ALIGN 128
 
 /*
  * A lane belongs to one thread at a time. By the mode, its body holds a count for each function, the offset in the
@@ -151,7 +153,7 @@ static inline char *session_lane_body(const struct session *session, size_t lane
 /* Zeroed room in the data, on cache lines of its own, or 0. Fit for a light handler. */
 static inline uint32_t session_allocate(const struct session *session, size_t size)
 {
-	uint64_t offset = ADD(session->shared->data_used, align_up(size, 128)) + 128;
+	uint64_t offset = ADD(session->shared->data_used, align_up(size, DATA_ALIGN)) + DATA_ALIGN;
 
 	return offset + size <= session->geometry.data_bytes ? offset : 0;
 }

@@ -1,12 +1,40 @@
 #include "report/sites.h"
 
+#include <stdlib.h>
+
+/* A marker is shown as usdt:PROVIDER:NAME. */
+static bool names_marker(const struct target *target, char *shown)
+{
+	char *name = strrchr(shown, ':');
+
+	if (!starts_with(shown, "usdt:") || name < shown + strlen("usdt:"))
+		return false;
+	*name++ = 0;
+	return pattern_matches(target->provider, shown + strlen("usdt:")) && pattern_matches(target->name, name);
+}
+
+static bool names_offset(const struct target *target, char *shown)
+{
+	char *plus = strrchr(shown, '+');
+
+	if (!plus || strtoull(plus + 1, NULL, 16) != target->offset)
+		return false;
+	*plus = 0;
+	return pattern_matches(target->name, shown);
+}
+
 static bool excludes(const struct target *target, const struct probe_site *site)
 {
+	char shown[STRING_SIZE] = "";
+
 	if (target->module.text && !pattern_matches_module(target->module, site->module, site->path))
 		return false;
-	if (target->provider.text)
-		return starts_with(site->name, "usdt:") && pattern_matches(target->name, strrchr(site->name, ':') + 1);
-	return target->name.text ? pattern_matches(target->name, site->name) : target->address == site->module_address;
+	if (!target->name.text)
+		return target->address + target->offset == site->module_address;
+	if (!target->provider.text && !target->offset)
+		return pattern_matches(target->name, site->name);
+	strncat(shown, site->name, sizeof shown - 1);
+	return target->offset ? names_offset(target, shown) : names_marker(target, shown);
 }
 
 int sites_admit(struct session *session, const struct options *options, size_t spec, const struct probe_site *site)

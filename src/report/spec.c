@@ -107,7 +107,8 @@ static bool parse_base(struct parser *parser, struct field *field)
 		       : field->origin == FROM_FIELD ? find_field(parser->spec, name)
 						     : argument_number(name);
 	return field->index >= 0 ||
-	       scan_fail(&before, is_register ? "no such register" : "expected argN, %REGISTER or an earlier name");
+	       scan_fail(&before,
+			 is_register ? "no such register" : "expected arg0 to arg31, %REGISTER or an earlier name");
 }
 
 /* SOURCE is a base, or [SOURCE+OFFSET]. */
@@ -115,8 +116,9 @@ static bool parse_source(struct parser *parser, struct field *field)
 {
 	struct scanner *scanner = &parser->scanner;
 
-	while (field->hops < HOPS_MAX && scan(scanner, "["))
-		field->hops++;
+	for (; scan(scanner, "["); field->hops++)
+		if (field->hops == HOPS_MAX)
+			return scan_fail(scanner, "a source may have at most 4 levels of brackets");
 	if (!parse_base(parser, field))
 		return false;
 	for (size_t i = 0; i < field->hops; i++) {

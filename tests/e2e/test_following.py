@@ -2,7 +2,9 @@
 
 import json
 import os
+import re
 import resource
+import shlex
 import shutil
 import signal
 
@@ -36,6 +38,13 @@ class Following(Case):
 
     def test_a_daemon_that_closes_every_descriptor(self):
         self.assertEqual(calls(self.report("count", "work", "--wait", "--", SUBJECT, "daemon", 9)), {"work": 9})
+
+    def test_a_hang_up_that_the_command_outlives_does_not_end_the_wait(self):
+        script = f"trap '' HUP; echo ready; read line; {SUBJECT} daemon 9"
+        process = self.start(PROBE, "count", "work", "--wait", "--", program("sh"), "-c", script)
+        process.stdout.readline()
+        process.send_signal(signal.SIGHUP)
+        self.assertIn(" 9  subject:work", process.communicate("\n")[1])
 
     def test_ctrl_c_reports(self):
         process = self.start(PROBE, "count", "work", "--", SUBJECT, "read", start_new_session=True)
@@ -81,9 +90,60 @@ class Standalone(Case):
     def test_each_process_reports_for_itself(self):
         self.shim("count work --format json -o 'out file'", SUBJECT, "family", 10)
         reports = {path.name: calls(json.loads(path.read_text())) for path in self.folder.iterdir()}
-        self.assertEqual(reports.pop("out file"), {"work": 10})
+        self.assertEqual(reports.pop("out file"), {"work": 60})
         self.assertEqual(list(reports.values()), [{"work": 10}] * 2)
         self.assertTrue(all(name.removeprefix("out file.").isdigit() for name in reports))
+
+    def test_results_outlast_exec(self):
+        chain = [SUBJECT, "exec", 2, SUBJECT, "exec", 3, SUBJECT, "work", 1]
+        out = self.folder / "out"
+        for mode in ("count", "latency"):
+            self.shim(f"{mode} work --format json -o out", *chain)
+            self.assertEqual(calls(json.loads(out.read_text())), {"work": 11})
+        self.shim("record work -o out", *chain)
+        self.assertEqual(calls(json.loads(probe("report", out, "--format", "json").stdout)), {"work": 11})
+        self.shim("stacks work --format folded -o out", *chain)
+        self.assertEqual(sum(map(int, re.findall(r";main;do_\w+;(?:\w+;)?work (\d+)", out.read_text()))), 11)
+        self.shim("trace work -o out", program("sh"), "-c", f"{shlex.join(map(str, chain))}; true")
+        self.assertEqual([path.read_text().count("work(") for path in self.folder.glob("out.*")], [11])
+        text = self.shim("trace execve(path:str)", *chain[3:]).stderr
+        self.assertRegex(text, r'"/etc/passwd"\) = -1 EACCES\n.*ENOENT\n.*subject"\) <never returned>\n$')
+
+    def test_exec_leaves_no_descriptor_and_reports_if_the_shim_stays_behind(self):
+        listing = [program("ls"), "/proc/self/fd"]
+        self.assertEqual(
+            self.shim("count work", SUBJECT, "exec", 2, *listing).stdout, self.shim("count work", *listing).stdout
+        )
+        result = self.shim("count work", SUBJECT, "exec", 2, program("env"), "-i", *listing)
+        self.assertEqual(result.stdout, run(*listing).stdout)
+        self.assertRegex(result.stderr, r" 4  subject:work\n$")
+
+    def test_a_fork_drops_nothing(self):
+        self.assertRegex(self.shim("trace libc:fork", SUBJECT, "family", 1).stderr, r"^[^\n]* fork\(\) = \d+\n$")
+
+    def test_a_closed_pipe_or_a_full_file_does_not_end_the_program(self):
+        def limit():
+            resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+
+        environment = {**os.environ, "LD_PRELOAD": str(SHIM), "PROBE": "trace work"}
+        process = self.start(SUBJECT, "work", 10000, env=environment)
+        process.stderr.close()
+        self.assertEqual(process.wait(), 0)
+        environment["PROBE"] = "trace work -o out"
+        result = run(SUBJECT, "work", 1000, env=environment, cwd=self.folder, preexec_fn=limit)
+        self.assertEqual(result.returncode, 0)
+        self.assertIn("File too large", result.stderr)
+
+    def test_standard_output_and_devices(self):
+        self.assertIn("subject:work", self.shim("count work -o -", SUBJECT, "work", 1).stdout)
+        self.assertIn("branch", self.shim("list libc:getppid", program("grep"), "-c", "root", "/etc/passwd").stdout)
+        (self.folder / "null").symlink_to("/dev/null")
+        self.shim("count work -o null", SUBJECT, "family", 1)
+        self.assertEqual([path.name for path in self.folder.iterdir()], ["null"])
+
+    def test_a_session_that_has_ended_does_not_hide_the_words(self):
+        result = self.shim("count work", program("env"), "PROBE_SESSION=1:/no/such", SUBJECT, "work", 3)
+        self.assertIn(" 3  subject:work", result.stderr)
 
     def test_the_report_survives_a_program_that_closes_standard_error(self):
         self.assertIn("libc.so.6:malloc", self.shim("latency malloc", program("grep"), "root", "/etc/passwd").stderr)
@@ -139,6 +199,8 @@ class Explanations(Case):
             (["trace", "work(n:s33)", "--", SUBJECT], "\n  work(n:s33)\n         ^\n"),
             (["trace", "work(n:s32", "--", SUBJECT], "\n  work(n:s32\n            ^\n"),
             (["count", "work", "--if", "arg0 > m", "--", SUBJECT], "\n  arg0 > m\n         ^\n"),
+            (["count", "work", "--if", "arg0 > 99999999999999999999", "--", SUBJECT], "fits 64 bits"),
+            (["trace", "work(n:s32=[[[[[arg0]]]]])", "--", SUBJECT], "at most 4 levels"),
             (["count", "work", "--format", "svg", "--", SUBJECT], "text, json"),
             (["count", "work", "-o", "/no/such/file", "--", SUBJECT], "/no/such/file"),
             (["count", "work", "--bogus", "--", SUBJECT], "--bogus"),
@@ -148,6 +210,18 @@ class Explanations(Case):
             (["inject", "work", "--return", "1", "--when", "0", "--", SUBJECT], "counting from 1"),
         ):
             self.assertEqual(self.assert_fails(words, message).stdout, "")
+
+    def test_a_mistake_leaves_the_output_as_it_was(self):
+        path = self.folder / "out"
+        for target in ("libc:mallco", "wrok"):
+            self.assert_fails(["record", target, "-o", path, "--", SUBJECT, "work"], "did you mean")
+            self.assertFalse(path.exists())
+            path.write_text("precious")
+            self.assert_fails(["record", target, "-o", path, "--", SUBJECT, "work"], "did you mean")
+            self.assertEqual(path.read_text(), "precious")
+            self.assertEqual(probe("trace", "top", "-o", path, "--", SUBJECT, "work").returncode, 0)
+            self.assertEqual(path.read_text(), "")
+            path.unlink()
 
     def test_commands_that_cannot_run(self):
         self.assert_fails(["count", "work", "--", "no-such-command"], "not found", 127)
@@ -180,3 +254,4 @@ class Explanations(Case):
         self.assertIn("Examples:", probe("--help").stdout)
         self.assertEqual(probe("trace", "--help").stdout, probe("--help").stdout)
         self.assertRegex(probe("--version").stdout, r"^probe \d+\.\d+\.\d+\n$")
+        self.assertEqual(run(program("sh"), "-c", f"{PROBE} --help >/dev/full").returncode, 125)

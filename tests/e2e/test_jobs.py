@@ -3,6 +3,7 @@
 import json
 import os
 import platform
+import re
 import resource
 import struct
 import time
@@ -11,6 +12,12 @@ from xml.etree import ElementTree
 from harness import FIXTURES, PROBE, SOURCE, SUBJECT, Case, calls, probe, program, run
 
 TAKES = "takes(small:s32, real:f64, text:str, single:f32, pair:ptr, large:u64, n:s32=[pair], inner:str=[pair+8]) -> f64"
+
+
+def inside_of_top():
+    listing = run(program("objdump"), "-d", "--disassemble=top", SUBJECT).stdout
+    addresses = [int(found, 16) for found in re.findall(r"^ +([0-9a-f]+):\t[0-9a-f ]+\t\S", listing, re.MULTILINE)]
+    return f"top+{addresses[4] - addresses[0]}"
 
 
 class Count(Case):
@@ -30,6 +37,26 @@ class Count(Case):
     def test_overlapping_targets_count_once_and_excludes_drop(self):
         report = self.report("count", "work", "[wtm][oi]*", "--exclude", "mid*", "--", SUBJECT, "tree")
         self.assertEqual(calls(report), {"work": 9, "top": 4})
+
+    def test_an_exclude_means_all_of_its_target(self):
+        report = self.report("count", "usdt:*:*", "--exclude", "usdt:one:go", "--", SUBJECT, "markers")
+        self.assertEqual(calls(report), {"usdt:two:go": 1})
+        inside = inside_of_top()
+        report = self.report("count", "top", inside, "--exclude", inside, "--", SUBJECT, "tree")
+        self.assertEqual(calls(report), {"top": 4})
+        script = f"cd /; {SUBJECT} tree"
+        words = ["./subject:top", "./subject:work", "--exclude", "./subject:work", "--", program("sh"), "-c", script]
+        self.assertEqual(calls(self.report("count", *words, cwd=FIXTURES)), {"top": 4})
+
+    def test_filters_go_by_what_trace_shows(self):
+        for spec, test, expected in (
+            ("takes(_:f64, single:f32)", "single == 0.1 && -0.1 != single", 1),
+            ("takes(_, _, _, bits:f32=arg3)", "bits == 1.5", 1),
+            ("takes(_, _, pair:ptr, n:s32=[pair+4])", "n == 4", 0),
+            ("takes(_, _, pair:ptr, n:s32=[pair])", "n", 5),
+        ):
+            report = self.report("count", spec, "--if", test, "--", SUBJECT, "values")
+            self.assertEqual(calls(report), {"takes": expected}, test)
 
     def test_our_own_calls_are_not_counted(self):
         report = self.report("count", "libc:*", "--", SUBJECT, "work", 1)
@@ -149,6 +176,11 @@ class Stacks(Case):
         root = "__libc_start_main" if platform.machine() == "ppc64le" else "_start"
         self.assertRegex(text, rf"^{root};.*;main;do_tree;top;middle;work 6\n{root};.*;main;do_tree;top;work 3\n$")
 
+    def test_a_library_that_was_opened_by_a_relative_path(self):
+        script = f"cd {FIXTURES} && {SUBJECT} plugin ./libplugin1.so"
+        text = self.output("stacks", "libplugin1:*", "--format", "folded", "--", program("sh"), "-c", script)
+        self.assertIn(";plugin_work;", text)
+
     def test_sqlite_as_text_and_as_a_flame_graph(self):
         command = ["--", program("sqlite3"), ":memory:", "select 1"]
         self.assertRegex(self.output("stacks", "malloc", *command), r"(?s)^\d+ calls \(.*\n    malloc\n.*    sqlite3_")
@@ -220,6 +252,12 @@ class Record(Case):
         result = probe("report", SOURCE / "tests/fixtures/version-1.rec", "--format", "json")
         self.assertEqual(json.loads(result.stdout), json.loads((SOURCE / "tests/fixtures/version-1.json").read_text()))
 
+    def test_what_follows_a_recording_is_pointed_out(self):
+        path = self.record("work", "--", SUBJECT, "work", 1)
+        self.assertEqual(probe("report", path).stderr, "")
+        path.write_bytes(2 * path.read_bytes())
+        self.assertIn("the rest is not shown", probe("report", path).stderr)
+
     def test_other_files_are_refused(self):
         path = self.folder / "file"
         for content, message in (
@@ -277,6 +315,15 @@ class Inject(Case):
         self.assertEqual(self.results("--chance", "0.5", "--seed", "7"), seeded)
         self.assertNotEqual(self.results("--chance", "0.5", "--seed", "8"), seeded)
 
+    def test_a_floating_point_result(self):
+        script = "import math; print(math.log1p(0.5))"
+        result = probe("inject", "libm:log1p -> f64", "--return", "-7", "--", program("python3"), "-S", "-c", script)
+        self.assertEqual(result.stdout, "-7.0\n")
+
+    def test_only_a_function_can_be_made_to_return(self):
+        for target in (inside_of_top(), "usdt:one:go"):
+            self.assert_fails(["inject", target, "--return", "1", "--", SUBJECT, "tree"], "needs a function's entry")
+
     def test_a_delay(self):
         script = "import os, time; t = time.monotonic(); os.getppid(); print(time.monotonic() - t)"
         result = probe("inject", "getppid", "--delay", "200ms", "--", program("python3"), "-S", "-c", script)
@@ -295,6 +342,10 @@ class LoadAndList(Case):
         running = json.loads(probe("list", "*", "--format", "json", "--", SUBJECT, "end", 9).stdout)
         self.assertEqual(on_file, running)
         self.assertIn(("work", "branch"), [(row["name"], row["method"]) for row in on_file["functions"]])
+
+    def test_a_folder_does_not_hide_a_program(self):
+        (self.folder / "grep").mkdir()
+        self.assertIn("grep:", probe("list", "grep:*", cwd=self.folder).stdout)
 
     def test_skipped_functions_have_reasons(self):
         report = json.loads(probe("list", "libc:exec*", "libc:getppid", "--trap", "--format", "json").stdout)

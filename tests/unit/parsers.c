@@ -93,6 +93,13 @@ TEST(filters_compare_by_value_whatever_the_types)
 	assert_false(passes("s == 'lib'", 0, 0, "lib.so"));
 }
 
+TEST(a_string_takes_the_escapes_that_trace_prints)
+{
+	assert_true(passes("s == 'GET\\r\\n\\x01\\xff\\\\'", 0, 0, "GET\r\n\x01\xff\\"));
+	assert_true(passes("s ~ 'a\\*?' && s == 'a*b'", 0, 0, "a*b"));
+	assert_false(passes("s ~ 'a\\*b' || s ~ 'a\\?b' || s == 'a*b'", 0, 0, "axb"));
+}
+
 TEST(filters_have_limits)
 {
 	char text[400] = "";
