@@ -1,5 +1,6 @@
 #include "report/sites.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 /* A marker is shown as usdt:PROVIDER:NAME. */
@@ -25,7 +26,7 @@ static bool names_offset(const struct target *target, char *shown)
 
 static bool excludes(const struct target *target, const struct probe_site *site)
 {
-	char shown[STRING_SIZE] = "";
+	char shown[STRING_SIZE];
 
 	if (target->module.text && !pattern_matches_module(target->module, site->module, site->path))
 		return false;
@@ -33,7 +34,7 @@ static bool excludes(const struct target *target, const struct probe_site *site)
 		return target->address + target->offset == site->module_address;
 	if (!target->provider.text && !target->offset)
 		return pattern_matches(target->name, site->name);
-	strncat(shown, site->name, sizeof shown - 1);
+	snprintf(shown, sizeof shown, "%s", site->name);
 	return target->offset ? names_offset(target, shown) : names_marker(target, shown);
 }
 
