@@ -3,6 +3,8 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -39,24 +41,41 @@ int file_read(const char *path, size_t limit, struct vec *text)
 	return error || vec_grow(text, 1) ? error : -ENOMEM;
 }
 
-/* A pipe that is closed in the middle of a write sends its signal too. One that was pending before is the program's. */
+/* A handler that ran meanwhile could hand our mask on, so all wait but for the signals of faults. */
+static void block_signals(sigset_t *before)
+{
+	static const int faults[] = {SIGTRAP, SIGSYS, SIGSEGV, SIGBUS};
+	sigset_t most;
+
+	sigfillset(&most);
+	for (size_t i = 0; i < COUNT_OF(faults); i++)
+		sigdelset(&most, faults[i]);
+	pthread_sigmask(SIG_BLOCK, &most, before);
+}
+
+/* A signal that was pending before is the program's own. */
 ssize_t write_quietly(int fd, const void *bytes, size_t size)
 {
 	static const int signals[] = {SIGPIPE, SIGXFSZ};
 	sigset_t ours, mask, pending;
+	struct stat status;
 	ssize_t written;
 	int error;
 
-	sigemptyset(&ours);
-	for (size_t i = 0; i < COUNT_OF(signals); i++)
-		sigaddset(&ours, signals[i]);
-	pthread_sigmask(SIG_BLOCK, &ours, &mask);
+	/* The wait for a slow reader comes first, so that Ctrl-C still works. */
+	if (fstat(fd, &status) == 0 && !S_ISREG(status.st_mode)) {
+		if (poll(&(struct pollfd){fd, POLLOUT, 0}, 1, -1) < 0 && errno == EINTR)
+			return -1;
+		size = MIN(size, PIPE_BUF);
+	}
+	block_signals(&mask);
 	sigpending(&pending);
 	written = write(fd, bytes, size);
 	error = errno;
+	sigemptyset(&ours);
 	for (size_t i = 0; i < COUNT_OF(signals); i++)
-		if (sigismember(&pending, signals[i]))
-			sigdelset(&ours, signals[i]);
+		if (!sigismember(&pending, signals[i]))
+			sigaddset(&ours, signals[i]);
 	if (written != (ssize_t)size)
 		sigtimedwait(&ours, NULL, &(struct timespec){0});
 	pthread_sigmask(SIG_SETMASK, &mask, NULL);

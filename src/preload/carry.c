@@ -22,6 +22,11 @@ struct carrier {
 	bool outward, failed;
 };
 
+static struct {
+	int fd;
+	struct file_id id;
+} left_open = {-1};
+
 static void carry(struct carrier *carrier, void *bytes, size_t size)
 {
 	for (ssize_t done; size && !carrier->failed; size -= done, bytes = (char *)bytes + done) {
@@ -79,22 +84,29 @@ static struct label label_of(const struct session *session, const struct options
 	};
 }
 
-int carry_out(struct session *session, struct reporter *reporter)
+void carry_drop(void)
+{
+	if (left_open.fd >= 0 && same_file(descriptor_id(left_open.fd), left_open.id))
+		close(left_open.fd);
+	left_open.fd = -1;
+}
+
+bool carry_out(struct session *session, struct reporter *reporter)
 {
 	struct carrier carrier = {memfd_create("probe-results", MFD_CLOEXEC), true};
 	struct label label = label_of(session, reporter->options);
-	int high;
 
+	carry_drop();
 	if (carrier.fd < 0)
-		return -1;
+		return false;
 	carry(&carrier, &label, sizeof label);
 	carry_results(&carrier, &label, session, reporter);
-	high = carrier.failed ? -1 : fcntl(carrier.fd, F_DUPFD, high_descriptors());
+	left_open.fd = carrier.failed ? -1 : fcntl(carrier.fd, F_DUPFD, high_descriptors());
+	left_open.id = descriptor_id(carrier.fd);
 	close(carrier.fd);
-	if (high < high_descriptors() + DESCRIPTORS_SEARCHED)
-		return high;
-	close(high);
-	return -1;
+	if (left_open.fd >= high_descriptors() + DESCRIPTORS_SEARCHED)
+		carry_drop();
+	return left_open.fd >= 0;
 }
 
 /* Only a memory file has seals to tell of. */

@@ -6,8 +6,11 @@
 
 #include "report/reporter.h"
 
-/* With the rings emptied. Returns a descriptor that outlasts exec(), or -1. */
-int carry_out(struct session *session, struct reporter *reporter);
+/* With the rings emptied. Leaves the file open among the high descriptors. */
+bool carry_out(struct session *session, struct reporter *reporter);
+
+/* Closes the file that an exec() which failed has left. */
+void carry_drop(void);
 
 /* Into a session that was just offered. Does nothing unless the last program of this process left results. */
 void carry_in(struct session *session, struct reporter *reporter);

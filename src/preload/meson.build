@@ -16,6 +16,7 @@ shim = shared_library(
     'capture.c',
     'carry.c',
     'collector.c',
+    'exec.c',
     'inject.c',
     'output.c',
     'remote.c',

@@ -17,6 +17,7 @@ bool output_begun;
 
 static char base_path[PATH_MAX], path[PATH_MAX + 16];
 static pid_t first_pid;
+static int open_flags = O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOCTTY;
 
 /* All processes write to the same, where a name with a suffix would make a stray file. */
 static bool is_device;
@@ -66,9 +67,7 @@ int output_descriptor(void)
 	if (still_is(&kept_output, kept_output.fd))
 		return kept_output.fd;
 	snprintf(path, sizeof path, first || is_device ? "%s" : "%s.%d", base_path, getpid());
-	fd = open(path,
-		  O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOCTTY | (output_begun || is_device ? 0 : O_TRUNC),
-		  0666);
+	fd = open(path, open_flags | (output_begun ? 0 : O_TRUNC), 0666);
 	if (fd < 0)
 		return -1;
 	output_begun = true;
@@ -77,14 +76,26 @@ int output_descriptor(void)
 	return kept_output.fd;
 }
 
-static void name_file(const char *directory, const char *file)
+static bool names_stream(const char *file, const char *by_name, const char *by_number)
 {
+	return strcmp(file, by_name) == 0 || strcmp(file, by_number) == 0;
+}
+
+/* The standard output of a program that the first one starts may be that program's data. */
+static void choose_output(const struct options *options, const char *directory)
+{
+	const char *file = options->output;
 	struct stat status;
 
-	snprintf(base_path, sizeof base_path, "%.2000s%s%.2000s", *file == '/' ? "" : directory,
-		 *file == '/' ? "" : "/", file);
-	is_device = starts_with(file, "/dev/std") || starts_with(file, "/dev/fd/") ||
-		    (stat(base_path, &status) == 0 && S_ISCHR(status.st_mode));
+	if (!file || names_stream(file, "/dev/stderr", "/dev/fd/2")) {
+		kept_output = !file && options->mode == LIST ? keep(STDOUT_FILENO) : kept_error;
+	} else if (strcmp(file, "-") == 0 || names_stream(file, "/dev/stdout", "/dev/fd/1")) {
+		kept_output = getpid() == first_pid ? keep(STDOUT_FILENO) : kept_error;
+	} else {
+		snprintf(base_path, sizeof base_path, "%.2000s%s%.2000s", *file == '/' ? "" : directory,
+			 *file == '/' ? "" : "/", file);
+		is_device = stat(base_path, &status) == 0 && S_ISCHR(status.st_mode);
+	}
 }
 
 bool output_start(const struct options *options)
@@ -102,10 +113,10 @@ bool output_start(const struct options *options)
 	}
 	first_pid = (pid_t)strtol(known, NULL, 10);
 	kept_error = keep(STDERR_FILENO);
-	if (options->output && strcmp(options->output, "-") != 0)
-		name_file(strchr(known, ':') + 1, options->output);
-	else
-		kept_output = options->output || options->mode == LIST ? keep(STDOUT_FILENO) : kept_error;
+	choose_output(options, strchr(known, ':') + 1);
+	output_begun = !is_new && getpid() == first_pid && options->mode == TRACE;
+	/* A pipe's reader may have gone at the exec(). */
+	open_flags |= is_new ? 0 : O_NONBLOCK;
 	return is_new;
 }
 

@@ -3,11 +3,13 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "preload/carry.h"
+#include "preload/exec.h"
 #include "preload/lanes.h"
 #include "preload/output.h"
 
@@ -62,90 +64,77 @@ static void report_and_exit(int status)
 	libc_exit(status);
 }
 
-static const char *variable_in(char *const environment[], const char *prefix)
+static OUT_OF_LINE bool hand_on(int directory, const char *path, char *const environment[])
 {
-	for (; environment && *environment; environment++)
-		if (starts_with(*environment, prefix))
-			return *environment + strlen(prefix);
-	return "";
+	enum exec_outlook outlook = exec_foresee(directory, path, environment, given_words.data);
+	bool done;
+
+	if (outlook != EXEC_LOADS_SHIM || !lock())
+		return outlook == EXEC_FAILS;
+	reporter_drain(&reporter);
+	done = carry_out(&collector->session, &reporter);
+	STORE(locked, false);
+	return done;
 }
 
-static bool goes_on_with(char *const environment[])
+/* A crash handler's stack has no room for that. A trace is written as it goes, so it loses only the open calls. */
+static void before_exec(const struct probe_hit *hit, int directory, const char *path, unsigned environment_at)
 {
-	return strstr(variable_in(environment, "LD_PRELOAD="), SHIM_NAME) &&
-	       strcmp(variable_in(environment, "PROBE="), given_words.data) == 0;
-}
-
-/*
- * Returns the descriptor of the results, with the lock held; or -1. If they cannot be handed on, this is the last
- * moment to report them. A search along PATH tries many files that are not there.
- */
-static int before_exec(int directory, const char *path, char *const environment[])
-{
+	static const char lost[] =
+		"probe: the results so far cannot be handed on to the next program of this process\n";
 	const struct shared *shared = collector->session.shared;
-	int results = -1, cancel_state;
+	int cancel_state;
+	stack_t stack;
 
-	if (current_pid() != reporting_pid || !(shared->lanes_used || shared->missed))
-		return -1;
+	if (current_pid() != reporting_pid || !(shared->lanes_used || shared->missed) || hit->skipped)
+		return;
 	probe_mute();
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-	if ((!*path || faccessat(directory, path, X_OK, 0) == 0) && lock()) {
-		reporter_drain(&reporter);
-		results = goes_on_with(environment) ? carry_out(&collector->session, &reporter) : -1;
-		if (results < 0) {
-			STORE(locked, false);
-			report();
-		}
-	}
+	if ((sigaltstack(NULL, &stack) || stack.ss_flags & SS_ONSTACK ||
+	     !hand_on(directory, path, (char **)probe_arg(hit, environment_at))) &&
+	    collector->options.mode != TRACE)
+		out_write(&notes, lost, strlen(lost));
 	pthread_setcancelstate(cancel_state, NULL);
 	probe_unmute();
-	return results;
 }
 
-static int after_failed_exec(int results)
+/* libc's other functions for exec() call this one. */
+static void on_execve(struct probe_hit *hit, void *data)
 {
-	if (results >= 0) {
-		arch_syscall(SYS_close, results, 0, 0, 0, 0, 0);
-		STORE(locked, false);
-	}
-	return -1;
+	(void)data;
+	before_exec(hit, AT_FDCWD, (char *)probe_arg(hit, 0), 2);
 }
 
-/* libc's other functions for exec() call the first of these. */
-static __typeof__(execve) *libc_execve;
-static __typeof__(execveat) *libc_execveat;
-static __typeof__(fexecve) *libc_fexecve;
-
-static int carry_and_execve(const char *path, char *const arguments[], char *const environment[])
+static void on_execveat(struct probe_hit *hit, void *data)
 {
-	int results = before_exec(AT_FDCWD, path, environment);
-
-	libc_execve(path, arguments, environment);
-	return after_failed_exec(results);
+	(void)data;
+	before_exec(hit, (int)probe_arg(hit, 0), (char *)probe_arg(hit, 1), 3);
 }
 
-static int carry_and_execveat(int fd, const char *path, char *const arguments[], char *const environment[], int flags)
+static void on_fexecve(struct probe_hit *hit, void *data)
 {
-	int results = before_exec(fd, path, environment);
-
-	libc_execveat(fd, path, arguments, environment, flags);
-	return after_failed_exec(results);
+	(void)data;
+	before_exec(hit, (int)probe_arg(hit, 0), "", 2);
 }
 
-static int carry_and_fexecve(int fd, char *const arguments[], char *const environment[])
+static void watch_endings(void)
 {
-	int results = before_exec(fd, "", environment);
-
-	libc_fexecve(fd, arguments, environment);
-	return after_failed_exec(results);
-}
-
-static void replace(const char *name, void *replacement, void *original)
-{
+	static const struct {
+		const char *name;
+		probe_handler *handler;
+	} execs[] = {{"libc.so.6:execve", on_execve},
+		     {"libc.so.6:execveat", on_execveat},
+		     {"libc.so.6:fexecve", on_fexecve}};
 	struct probe *probe;
 
-	if (probe_replace(name, replacement, original, &probe))
-		out_printf(&notes, "probe: a process that calls %s will not report: %s\n", name, probe_last_error());
+	if (probe_replace("libc.so.6:_exit", (void *)report_and_exit, (void **)&libc_exit, &probe))
+		out_printf(&notes, "probe: a process that leaves by _exit() will not report: %s\n", probe_last_error());
+	for (size_t i = 0; i < COUNT_OF(execs); i++) {
+		struct probe_opts opts = PROBE_OPTS(.on_entry = execs[i].handler);
+
+		if (probe_attach(execs[i].name, &opts, &probe))
+			out_printf(&notes, "probe: results will not outlast exec(): %s\n", probe_last_error());
+	}
 }
 
 /* A child starts from nothing. */
@@ -162,6 +151,7 @@ static void after_fork_in_child(void)
 		shared->functions[i].calls = shared->functions[i].injected = 0;
 	writers[0].generation = writers[0].claimed_in = 0;
 	output_after_fork();
+	carry_drop();
 	locked = false;
 	reporting_pid = getpid();
 	reporter_reset(&reporter);
@@ -213,12 +203,8 @@ bool standalone_start(const char *words, struct complaint *complaint)
 		return true;
 	reporting_pid = getpid();
 	pthread_atfork(NULL, NULL, after_fork_in_child);
-	if (options->mode != LIST) {
-		replace("libc.so.6:_exit", (void *)report_and_exit, &libc_exit);
-		replace("libc.so.6:execve", (void *)carry_and_execve, &libc_execve);
-		replace("libc.so.6:execveat", (void *)carry_and_execveat, &libc_execveat);
-		replace("libc.so.6:fexecve", (void *)carry_and_fexecve, &libc_fexecve);
-	}
+	if (options->mode != LIST)
+		watch_endings();
 	out_flush(&notes);
 	return true;
 }

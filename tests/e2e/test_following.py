@@ -109,14 +109,37 @@ class Standalone(Case):
         text = self.shim("trace execve(path:str)", *chain[3:]).stderr
         self.assertRegex(text, r'"/etc/passwd"\) = -1 EACCES\n.*ENOENT\n.*subject"\) <never returned>\n$')
 
-    def test_exec_leaves_no_descriptor_and_reports_if_the_shim_stays_behind(self):
+    def test_exec_leaves_no_descriptor_and_says_when_results_are_lost(self):
         listing = [program("ls"), "/proc/self/fd"]
-        self.assertEqual(
-            self.shim("count work", SUBJECT, "exec", 2, *listing).stdout, self.shim("count work", *listing).stdout
-        )
+        result = self.shim("count work", SUBJECT, "exec", 2, *listing)
+        self.assertEqual(result.stdout, self.shim("count work", *listing).stdout)
+        self.assertRegex(result.stderr, r"^ +calls.*\n +4  subject:work\n")
         result = self.shim("count work", SUBJECT, "exec", 2, program("env"), "-i", *listing)
         self.assertEqual(result.stdout, run(*listing).stdout)
-        self.assertRegex(result.stderr, r" 4  subject:work\n$")
+        self.assertIn("cannot be handed on", result.stderr)
+        environment = {**os.environ, "LD_PRELOAD": str(SHIM), "PROBE": "count work"}
+        sleeper = self.start(SUBJECT, "exec", 2, FIXTURES / "static", env=environment)
+        self.assertIn("cannot be handed on", sleeper.stderr.readline())
+
+    def test_a_process_goes_on_after_an_exec_that_fails(self):
+        for name, content in (("text", "no program"), ("script", "#!/no/such\n")):
+            (self.folder / name).write_text(content)
+            (self.folder / name).chmod(0o755)
+        script = """if True:
+            import os
+            for path in ("text", "script", "script", "."):
+                os.getppid()
+                try: os.execv(path, [path])
+                except OSError: os.getppid()
+            print(len(os.listdir("/proc/self/fd")))"""
+        result = self.shim("count libc:getppid", program("python3"), "-S", "-c", script)
+        self.assertRegex(result.stderr, r"^ +calls.*\n +8  libc.so.6:getppid\n$")
+        # The standard three, the listing's, the shim's copy of standard error, and the results of the last try.
+        self.assertEqual(result.stdout, "6\n")
+
+    def test_a_trace_outlasts_an_exec_that_can_hand_nothing_on(self):
+        self.shim("trace work -o out", SUBJECT, "exec", 2, "env", "PROBE=trace  work -o out", SUBJECT, "work", 1)
+        self.assertEqual((self.folder / "out").read_text().count("work("), 5)
 
     def test_a_fork_drops_nothing(self):
         self.assertRegex(self.shim("trace libc:fork", SUBJECT, "family", 1).stderr, r"^[^\n]* fork\(\) = \d+\n$")
@@ -136,6 +159,9 @@ class Standalone(Case):
 
     def test_standard_output_and_devices(self):
         self.assertIn("subject:work", self.shim("count work -o -", SUBJECT, "work", 1).stdout)
+        self.shim("count libc:getppid -o -", program("sh"), "-c", f"{program('echo')} data >data")
+        self.assertEqual((self.folder / "data").read_text(), "data\n")
+        (self.folder / "data").unlink()
         self.assertIn("branch", self.shim("list libc:getppid", program("grep"), "-c", "root", "/etc/passwd").stdout)
         (self.folder / "null").symlink_to("/dev/null")
         self.shim("count work -o null", SUBJECT, "family", 1)

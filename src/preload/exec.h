@@ -1,0 +1,7 @@
+/* Foresees what an exec() will lead to, for the shim on its own. */
+#pragma once
+
+enum exec_outlook { EXEC_FAILS, EXEC_LOADS_SHIM, EXEC_LEAVES_SHIM };
+
+/* With the arguments of execveat(). `words` are the present value of PROBE. */
+enum exec_outlook exec_foresee(int directory, const char *path, char *const environment[], const char *words);
