@@ -1,11 +1,11 @@
 /*
  * libprobe: probes on the functions and instructions of the running process.
  *
- * This header is the reference manual. Calls that return int return 0, or a negative errno with a message in
- * probe_last_error(), and a call that fails changes nothing:
+ * This header is the reference manual. Calls that can fail return a negative errno with a message in
+ * probe_last_error(), and then change nothing. Otherwise they return 0, unless their comment names a result.
  *
  *   ENOENT    nothing matches                  EACCES     the text cannot be written
- *   EINVAL    bad target, options or offset    ENOMEM     no memory, or none within branch range
+ *   EINVAL    bad target, options or offset    ENOMEM     out of memory, of it in branch range, or past a limit
  *   EFAULT    the address is not code          EDEADLK    not possible from a handler
  *   ENOTSUP   cannot be probed safely          ETIMEDOUT  see probe_detach()
  *
@@ -138,6 +138,8 @@ PROBE_API int probe_attach(const char *target, const struct probe_opts *opts, st
 /*
  * Sends every call of one function to `replacement`, which has the same type, and stores in *original a way to call
  * the function itself. That pointer stays valid after probe_detach(). Probes on the function still run first.
+ * While all probes are disabled, *original is stored only when they are enabled again. A few of libc's functions are
+ * libprobe's own to replace while a trap or a pending probe exists, and replacing one of those first rules that out.
  * Callers that the compiler tuned to the function's own use of registers (-fipa-ra) need a handler and probe_skip().
  */
 PROBE_API int probe_replace(const char *target, void *replacement, void **original, struct probe **out);
@@ -172,7 +174,10 @@ PROBE_API int probe_get_info(const struct probe *probe, struct probe_info *info)
 /* Lists a probe's sites and the matches that it skipped, by `index` from 0 until -ENOENT. */
 PROBE_API int probe_get_site(const struct probe *probe, size_t index, struct probe_site *site);
 
-/* Writes the name of the function that holds `address`, such as a frame of probe_backtrace(). Not from a handler. */
+/*
+ * Writes the name of the function that holds `address`, cut to fit. A return address, as from probe_backtrace(), may
+ * lie just past its function, so subtract 1 from it. Not from a handler.
+ */
 PROBE_API int probe_symbolize(const void *address, char *name, size_t size);
 
 /* What failed last on this thread, why, and what to try. */
@@ -183,7 +188,7 @@ PROBE_API const char *probe_last_error(void);
  * detour. Anything else gets the full one, which also saves vector and floating-point state and errno.
  */
 
-/* Integer arguments from 0, stack ones too, in on_entry only. At a USDT marker, the marker's arguments. */
+/* Integer arguments from 0, stack ones too, in on_entry only. At a USDT marker, copies of its arguments. */
 static inline uint64_t probe_arg(const struct probe_hit *hit, unsigned n)
 {
 	return n < PROBE_REGISTER_ARGS ? hit->arg[n] : hit->stack_args[n - PROBE_REGISTER_ARGS];
@@ -208,7 +213,7 @@ static inline void probe_set_retval(struct probe_hit *hit, uint64_t value)
 	hit->retval = value;
 }
 
-/* At a function's entry: returns `value` without running the body. The other handlers of the call still run. */
+/* At a function's entry: returns `value` without running the body. Other entry and return handlers still run. */
 static inline void probe_skip(struct probe_hit *hit, uint64_t value)
 {
 	hit->retval = value;
@@ -216,7 +221,7 @@ static inline void probe_skip(struct probe_hit *hit, uint64_t value)
 	__atomic_store_n(&hit->skipped, 1, __ATOMIC_RELAXED);
 }
 
-/* This call's call_data_size bytes, zeroed at first and 16-byte aligned. */
+/* This call's call_data_size bytes, zeroed at first and 16-byte aligned. on_after gets its own. */
 static inline void *probe_call_data(struct probe_hit *hit)
 {
 	return hit->call_data;

@@ -6,7 +6,6 @@
 #include "core/operation.h"
 
 #define OPTS_SIZE_MIN (offsetof(struct probe_opts, flags) + sizeof(uint64_t))
-#define OPTS_SIZE_MAX 4096
 #define KNOWN_FLAGS (PROBE_NO_TRAP | PROBE_FORCE_TRAP | PROBE_PENDING | PROBE_DISABLED)
 
 bool handler_runs_above(void *caller_sp)
@@ -18,7 +17,7 @@ static int read_opts(const struct probe_opts *given, struct probe_opts *opts)
 {
 	if (!given)
 		return fail(EINVAL, "the options are NULL");
-	if (given->size < OPTS_SIZE_MIN || given->size > OPTS_SIZE_MAX)
+	if (given->size < OPTS_SIZE_MIN || given->size > STRUCT_SIZE_MAX)
 		return fail(EINVAL, "the options' size is %zu; set it to sizeof(struct probe_opts)", given->size);
 	for (size_t at = sizeof *opts; at < given->size; at++)
 		if (((const char *)given)[at])
@@ -225,6 +224,10 @@ static int disable_module(void *context)
 					site_retag(hook->site);
 		}
 	}
+	/* A probe that was detached from a handler, or in vain waited for, may still be running. */
+	for (const struct probe *probe = retired_probes; probe && !error; probe = probe->next)
+		if (probe_runs_code_of(probe, module))
+			probe_add_sites(probe, &quieting->sites);
 	return error;
 }
 

@@ -97,9 +97,12 @@ static const char *replacement_conflict(const struct hook *hook)
 {
 	if (!hook->site->hot.entry)
 		return "only a whole function can be replaced";
+	if ((uintptr_t)hook->group->probe->replacement == hook->site->hot.address - hook->inset)
+		return "it cannot be its own replacement";
 	EACH_HOOK_OF_SITE(hook->site, other)
 		if (other->group->probe->replacement)
-			return "it is replaced already";
+			return other->group->probe->internal ? "libprobe has replaced it, for traps or a pending probe"
+							     : "it is replaced already";
 	return NULL;
 }
 
@@ -159,13 +162,35 @@ static int reclassify_handlers(void)
 	return 0;
 }
 
+/* A pending probe meets the same functions again, and above all the same ones to guard. */
+static void drop_known(const struct probe *probe, struct vec *matches, bool guards)
+{
+	struct match *kept = matches->data;
+
+	VEC_EACH(matches, struct match, match) {
+		const struct site *site = site_find(match->address);
+		const struct hook *hook = site ? site->hooks : NULL;
+
+		while (hook && (hook->group->probe != probe || hook->group->guards != guards))
+			hook = hook->next;
+		if (!hook)
+			*kept++ = *match;
+	}
+	matches->size = (char *)kept - (char *)matches->data;
+}
+
 /* NOLINTNEXTLINE(misc-no-recursion): see groups_patch() */
 int groups_add(struct probe *probe, struct vec *matches, bool strict)
 {
 	struct group *end = probe->groups, *first = end;
 	struct vec guards = {0};
-	int error = probe->opts.on_return ? check_returns(matches, &guards) : 0;
+	int error;
 
+	if (end)
+		drop_known(probe, matches, false);
+	error = probe->opts.on_return ? check_returns(matches, &guards) : 0;
+	if (end)
+		drop_known(probe, &guards, true);
 	if (!error)
 		error = groups_make(probe, &guards, true, &first);
 	if (!error)

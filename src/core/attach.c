@@ -23,22 +23,6 @@ static uint64_t newest_serial(void)
 	return serial;
 }
 
-static void drop_known(const struct probe *probe, struct vec *matches)
-{
-	struct match *kept = matches->data;
-
-	VEC_EACH(matches, struct match, match) {
-		const struct site *site = site_find(match->address);
-		const struct hook *hook = site ? site->hooks : NULL;
-
-		while (hook && (hook->group->probe != probe || hook->group->guards))
-			hook = hook->next;
-		if (!hook)
-			*kept++ = *match;
-	}
-	matches->size = (char *)kept - (char *)matches->data;
-}
-
 int probe_extend(struct probe *probe)
 {
 	struct vec matches = {0};
@@ -47,7 +31,6 @@ int probe_extend(struct probe *probe)
 	if (!(probe->opts.flags & PROBE_PENDING) || probe->bound || probe->since == newest_serial())
 		return 0;
 	error = resolve_target(&probe->target, probe->since, &matches, &probe->bound);
-	drop_known(probe, &matches);
 	if (!error)
 		error = groups_add(probe, &matches, false);
 	if (!error)
@@ -142,7 +125,9 @@ int probe_create(const struct attach_request *request)
 	probe->off |= OFF_ATTACHING;
 	probe->unattributed_before = LOAD(unattributed_misses);
 	probe->since = newest_serial();
-	error = map_put(&attached, (uintptr_t)probe) ? find_matches(probe, request->target, &matches) : out_of_memory();
+	error = map_put(&attached, (uintptr_t)probe) ? probe_check_callbacks(probe) : out_of_memory();
+	if (!error)
+		error = find_matches(probe, request->target, &matches);
 	if (!error && !needs_loader(probe, &matches))
 		probe->opts.flags &= ~PROBE_PENDING;
 	if (!error && probe->opts.flags & PROBE_PENDING)
@@ -153,7 +138,7 @@ int probe_create(const struct attach_request *request)
 		error = counter_set_take(probe);
 	if (!error) {
 		probe_classify(probe);
-		error = groups_add(probe, &matches, !target_is_glob(&probe->target));
+		error = groups_add(probe, &matches, probe->replacement || !target_is_glob(&probe->target));
 	}
 	vec_free(&matches);
 	if (error) {

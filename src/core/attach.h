@@ -36,16 +36,19 @@ int probe_apply(struct probe *probe);
 int probe_remove(struct probe *probe);
 
 /* In retire.c. Frees a removed probe at once, or once no thread can see it; and likewise groups. */
+extern struct probe *retired_probes;
 void probe_free(struct probe *probe);
 void probe_retire(struct probe *probe);
 void group_retire(struct group *group);
 void free_retired(void);
 
-/* Gives a probe with thread_counters its set, until it is freed. */
+/* In counters.c. A probe with thread_counters has its set until it is freed. */
 int counter_set_take(struct probe *probe);
+void counter_set_release(const struct probe *probe);
 
 /* In handlers.c. Decides which detour each of the probe's handlers needs. */
 void probe_classify(struct probe *probe);
+int probe_check_callbacks(const struct probe *probe);
 bool probe_runs_code_of(const struct probe *probe, const struct module *module);
 
 /* In api.c. Whether this thread is in a handler, or in a callback of an operation. */

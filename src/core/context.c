@@ -62,8 +62,10 @@ static int transfer(struct frame *frame, int reg, void *value, size_t size, bool
 	size_t whole = 0;
 	char *place;
 
+	if (!value)
+		return fail(EINVAL, "the place for the register's value is NULL");
 	probe_mute();
-	place = arch_register(frame, reg, &whole);
+	place = marker_register(frame, arch_register(frame, reg, &whole));
 	if (place && size <= whole) {
 		place += __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ ? whole - size : 0;
 		memcpy(write ? place : value, write ? value : place, size);
@@ -109,7 +111,7 @@ int probe_set_register(struct probe_hit *hit, int reg, const void *value, size_t
 
 int probe_resume_at(struct probe_hit *hit, const void *pc)
 {
-	return probe_set_register(hit, REGISTER_PC, &pc, sizeof pc);
+	return pc ? probe_set_register(hit, REGISTER_PC, &pc, sizeof pc) : fail(EINVAL, "the pc to resume at is NULL");
 }
 
 void probe_decline_return(struct probe_hit *hit)

@@ -2,8 +2,6 @@
 #include "base/util.h"
 #include "core/module.h"
 
-#define VERSION_HIDDEN 0x8000
-
 /* The memory from `address` on, if there are at least `size` aligned bytes of it. */
 static const void *memory_at(const struct module *module, uintptr_t address, size_t size, size_t alignment)
 {
@@ -97,12 +95,11 @@ bool dynamic_needs(const struct module *module, const char *soname)
 	return false;
 }
 
-const char *dynamic_version(const struct module *module, size_t symbol, bool *hidden)
+const char *dynamic_version(const struct module *module, size_t symbol)
 {
 	Elf64_Half index = module->version_indexes ? module->version_indexes[symbol] : 0;
 	const Elf64_Verdef *definition;
 
-	*hidden = index & VERSION_HIDDEN;
 	for (uintptr_t at = module->version_definitions; (definition = ARRAY_AT(module, at, Elf64_Verdef, 1));
 	     at += definition->vd_next) {
 		if (definition->vd_ndx == (index & ~VERSION_HIDDEN)) {

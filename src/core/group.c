@@ -4,8 +4,6 @@
 
 #include "core/error.h"
 
-#define STRUCT_SIZE_MAX 4096
-
 static int path_of(const struct group *group)
 {
 	const struct probe *probe = group->probe;

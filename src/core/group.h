@@ -1,6 +1,7 @@
-/* Makes a probe's hooks out of its matches, describes them, and frees them once no thread can see them. */
+/* Makes a probe's hooks out of its matches, and describes them. */
 #pragma once
 
+#include "core/reasons.h"
 #include "core/resolve.h"
 #include "core/site.h"
 #include "core/wait.h"
@@ -20,6 +21,8 @@ enum probe_method hook_method(const struct hook *hook);
 
 /* Fills in as much of `site` as its size says. */
 int hook_describe(const struct hook *hook, struct probe_site *site);
+
+#define STRUCT_SIZE_MAX 4096
 
 /* Copies to a caller's struct that starts with its size, which must be at least `least`. */
 int copy_out(void *to, const void *from, size_t size, size_t least, const char *type);

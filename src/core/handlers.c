@@ -1,6 +1,10 @@
-/* Decides which detour a probe's handlers need. */
+/* Looks at a probe's handlers: where they lie, and which detour they need. */
+#include <sys/mman.h>
+
 #include "core/attach.h"
+#include "core/error.h"
 #include "core/module.h"
+#include "core/operation.h"
 
 void no_handler(struct probe_hit *hit, void *data)
 {
@@ -37,16 +41,43 @@ void probe_classify(struct probe *probe)
 	STORE(probe->after_path, path_for(probe->opts.on_after));
 }
 
-bool probe_runs_code_of(const struct probe *probe, const struct module *module)
+struct callbacks {
+	uintptr_t at[7];
+};
+
+static struct callbacks callbacks_of(const struct probe *probe)
 {
 	const struct probe_opts *opts = &probe->opts;
-	const uintptr_t code[] = {(uintptr_t)opts->on_entry,	(uintptr_t)opts->on_return,
-				  (uintptr_t)opts->on_after,	(uintptr_t)opts->on_match,
-				  (uintptr_t)opts->on_site,	(uintptr_t)opts->thread_counters,
-				  (uintptr_t)probe->replacement};
 
-	for (size_t i = 0; i < COUNT_OF(code); i++)
-		if (code[i] >= module->low && code[i] < module->high)
+	return (struct callbacks){{(uintptr_t)opts->on_entry, (uintptr_t)opts->on_return, (uintptr_t)opts->on_after,
+				   (uintptr_t)opts->on_match, (uintptr_t)opts->on_site,
+				   (uintptr_t)opts->thread_counters, (uintptr_t)probe->replacement}};
+}
+
+/* Generated code may be made executable later, so only a module's data is refused. */
+int probe_check_callbacks(const struct probe *probe)
+{
+	struct callbacks callbacks = callbacks_of(probe);
+
+	for (size_t i = 0; i < COUNT_OF(callbacks.at); i++) {
+		const struct module *module = module_at(callbacks.at[i]);
+		const struct mapping *mapping = module && !module_segment(module, callbacks.at[i], PF_X)
+							? maps_find(operation_maps(), callbacks.at[i])
+							: NULL;
+
+		if (mapping && !(mapping->protection & PROT_EXEC))
+			return fail(EFAULT, "the handler or replacement at %p is data, not code",
+				    (void *)callbacks.at[i]);
+	}
+	return 0;
+}
+
+bool probe_runs_code_of(const struct probe *probe, const struct module *module)
+{
+	struct callbacks callbacks = callbacks_of(probe);
+
+	for (size_t i = 0; i < COUNT_OF(callbacks.at); i++)
+		if (module_holds(module, callbacks.at[i]))
 			return true;
 	return false;
 }

@@ -25,20 +25,37 @@ static uint64_t marker_value(struct frame *frame, const struct marker_argument *
 	return argument->is_signed ? (uint64_t)((int64_t)value >> (64 - bits)) : value >> (64 - bits);
 }
 
+/* The marker's arguments take the registers' place in the hit. hit.stack_args points into this meanwhile. */
+struct marker_call {
+	uint64_t registers[PROBE_REGISTER_ARGS];
+	uint64_t values[MARKER_ARGS_MAX];
+};
+
+void *marker_register(const struct frame *frame, void *place)
+{
+	const struct hook *hook = (const struct hook *)frame->state.hook;
+	size_t offset = (uintptr_t)place - (uintptr_t)frame->hit.arg;
+
+	if (!hook->group->markers || frame->state.phase != HIT_ENTRY || offset >= sizeof frame->hit.arg)
+		return place;
+	return (char *)(frame->hit.stack_args - PROBE_REGISTER_ARGS) - offsetof(struct marker_call, values) + offset;
+}
+
 void run_at_marker(struct probe_hit *hit, void *data)
 {
 	struct frame *frame = (struct frame *)hit;
 	const struct hook *hook = (const struct hook *)frame->state.hook;
 	const struct marker *marker = &hook->group->markers[hook - hook->group->hooks];
-	uint64_t values[MARKER_ARGS_MAX], registers[PROBE_REGISTER_ARGS], *stack_args = hit->stack_args;
+	uint64_t *stack_args = hit->stack_args;
+	struct marker_call call;
 
-	zero_words(values, sizeof values);
+	zero_words(call.values, sizeof call.values);
 	for (size_t i = 0; i < marker->count; i++)
-		values[i] = marker_value(frame, &marker->arguments[i]);
-	copy_words(registers, hit->arg, sizeof registers);
-	copy_words(hit->arg, values, sizeof registers);
-	hit->stack_args = values + PROBE_REGISTER_ARGS;
+		call.values[i] = marker_value(frame, &marker->arguments[i]);
+	copy_words(call.registers, hit->arg, sizeof call.registers);
+	copy_words(hit->arg, call.values, sizeof call.registers);
+	hit->stack_args = call.values + PROBE_REGISTER_ARGS;
 	hook->hot.on_entry(hit, data);
-	copy_words(hit->arg, registers, sizeof registers);
+	copy_words(hit->arg, call.registers, sizeof call.registers);
 	hit->stack_args = stack_args;
 }

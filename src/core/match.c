@@ -144,7 +144,7 @@ const char *match_name(const struct match *match, bool *lasting)
 	uintptr_t offset = match->function ? address - function_start(match->module, match->function) : 0;
 	struct marker_note note;
 
-	*lasting = *raw && plain == raw && !offset && !match->note;
+	*lasting = *raw && plain == raw && !offset && !match->note && match->named_by == match->module;
 	if (*lasting)
 		return raw;
 	if (match->note) {

@@ -37,7 +37,7 @@ struct module *module_at(uintptr_t address)
 {
 	struct module *module = modules;
 
-	while (module && (address < module->low || address >= module->high))
+	while (module && !module_holds(module, address))
 		module = module->next;
 	return module;
 }

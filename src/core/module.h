@@ -5,6 +5,8 @@
 #include "base/map.h"
 #include "core/elf_file.h"
 
+#define VERSION_HIDDEN 0x8000 /* in an entry of version_indexes */
+
 enum symbol_source { EXPORTED, LOCAL, SYMBOL_SOURCES };
 
 struct module {
@@ -68,6 +70,11 @@ int module_add_file(const char *path, struct module **module);
 /* Finds the module's file and its local symbols. In module_file.c, like module_text(). */
 int module_open(struct module *module);
 
+static inline bool module_holds(const struct module *module, uintptr_t address)
+{
+	return address >= module->low && address < module->high;
+}
+
 struct module *module_at(uintptr_t address);
 struct module *module_libc(void);
 bool module_is_system(const struct module *module); /* libc or the loader */
@@ -88,4 +95,4 @@ const Elf64_Phdr *module_header(const struct module *module, uint32_t type);
 void dynamic_read(struct module *module);
 const char *dynamic_soname(const struct module *module);
 bool dynamic_needs(const struct module *module, const char *soname);
-const char *dynamic_version(const struct module *module, size_t symbol, bool *hidden);
+const char *dynamic_version(const struct module *module, size_t symbol);

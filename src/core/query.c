@@ -10,11 +10,11 @@ struct query {
 	const struct probe *probe;
 	size_t index;
 	void *answer;
+	int (*fill)(const struct query *query);
 };
 
-static int answer_info(void *context)
+static int answer_info(const struct query *query)
 {
-	const struct query *query = context;
 	const struct probe *probe = query->probe;
 	struct probe_info info = {.hits = probe->unloaded_hits};
 
@@ -31,9 +31,8 @@ static int answer_info(void *context)
 	return copy_out(query->answer, &info, sizeof info, offsetof(struct probe_info, hits), "probe_info");
 }
 
-static int answer_site(void *context)
+static int answer_site(const struct query *query)
 {
-	const struct query *query = context;
 	size_t index = query->index;
 
 	EACH_GROUP(query->probe, group) {
@@ -44,7 +43,19 @@ static int answer_site(void *context)
 	return fail(ENOENT, "the probe has no site %zu", query->index);
 }
 
-static int ask(int (*answer)(void *), struct query query)
+/* The library itself frees a probe whose handlers were unloaded. */
+static int answer_unless_freed(void *context)
+{
+	const struct query *query = context;
+	const struct probe *retired = retired_probes;
+
+	while (retired && retired != query->probe)
+		retired = retired->next;
+	return retired || probe_is_attached(query->probe) ? query->fill(query)
+							  : fail(EINVAL, "the probe is not attached");
+}
+
+static int ask(struct query query)
 {
 	bool outermost;
 	int error;
@@ -52,23 +63,23 @@ static int ask(int (*answer)(void *), struct query query)
 	if (!query.probe)
 		return fail(EINVAL, "the probe is NULL");
 	if (!called_from_handler())
-		return with_probes(answer, &query);
+		return with_probes(answer_unless_freed, &query);
 	if (operation_running())
-		return answer(&query);
+		return query.fill(&query);
 	outermost = thread_peek(this_thread.self);
-	error = answer(&query);
+	error = query.fill(&query);
 	thread_end_peek(this_thread.self, outermost);
 	return error;
 }
 
 int probe_get_info(const struct probe *probe, struct probe_info *info)
 {
-	return ask(answer_info, (struct query){probe, 0, info});
+	return ask((struct query){probe, 0, info, answer_info});
 }
 
 int probe_get_site(const struct probe *probe, size_t index, struct probe_site *site)
 {
-	return ask(answer_site, (struct query){probe, index, site});
+	return ask((struct query){probe, index, site, answer_site});
 }
 
 struct naming {

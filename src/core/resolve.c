@@ -52,10 +52,8 @@ static int add_symbol(const struct search *search, struct module *module, struct
 
 static bool has_version(const struct search *search, const struct module *module, struct symbol symbol)
 {
-	bool hidden;
-
-	return !search->target->version || (symbol.exported && strcmp(dynamic_version(module, symbol.number, &hidden),
-								      search->target->version) == 0);
+	return !search->target->version ||
+	       (symbol.exported && strcmp(dynamic_version(module, symbol.number), search->target->version) == 0);
 }
 
 enum tier { TIER_DEFAULT, TIER_LOCAL, TIER_OLD, TIER_OTHER };

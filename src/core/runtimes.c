@@ -82,7 +82,7 @@ int runtimes_refresh(void)
 void runtimes_forget(const struct module *module)
 {
 	for (size_t i = 0; i < compiled_code.count; i++)
-		if (compiled_code.ranges[i].start - module->low < module->high - module->low)
+		if (module_holds(module, compiled_code.ranges[i].start))
 			STORE(compiled_code.ranges[i].size, 0);
 }
 

@@ -221,20 +221,3 @@ void read_unpatched(uintptr_t address, uint8_t *bytes, size_t size)
 				bytes[at + i - address] = site->patch.original[i];
 	}
 }
-
-static const char *reasons[UINT8_MAX + 1];
-
-uint8_t reason_number(const char *text)
-{
-	uint8_t number = 1;
-
-	while (number < UINT8_MAX && reasons[number] && reasons[number] != text)
-		number++;
-	reasons[number] = text;
-	return number;
-}
-
-const char *reason_text(uint8_t number)
-{
-	return reasons[number];
-}

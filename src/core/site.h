@@ -117,10 +117,6 @@ void site_slow_down(struct site *site);
 /* Copies code as it is without our patches. */
 void read_unpatched(uintptr_t address, uint8_t *bytes, size_t size);
 
-/* Reasons are string constants, kept in a hook by number. */
-uint8_t reason_number(const char *text);
-const char *reason_text(uint8_t number);
-
 static inline void probe_miss(struct probe *probe)
 {
 	ADD(probe->missed, 1);

@@ -94,7 +94,7 @@ bool symbol_is_imported(const struct module *module, const char *name)
 
 bool symbol_is_old(const struct module *module, struct symbol symbol)
 {
-	return symbol.exported && module->version_indexes && module->version_indexes[symbol.number] & 0x8000;
+	return symbol.exported && module->version_indexes && module->version_indexes[symbol.number] & VERSION_HIDDEN;
 }
 
 /* Shorter than strchr, strrchr and memcmp, but not what anyone called. */

@@ -8,17 +8,12 @@ struct module_visit {
 	bool reloaded, hooked;
 };
 
-static bool is_in(const struct module *module, uintptr_t address)
-{
-	return address >= module->low && address < module->high;
-}
-
 static void check_present(struct site *site, void *context)
 {
 	struct module_visit *visit = context;
 
-	visit->hooked |= (site->hooks || site->patch.length) && is_in(visit->module, site->hot.address);
-	if (site->patch.length && is_in(visit->module, site->hot.address))
+	visit->hooked |= (site->hooks || site->patch.length) && module_holds(visit->module, site->hot.address);
+	if (site->patch.length && module_holds(visit->module, site->hot.address))
 		visit->reloaded |= memcmp((void *)site->hot.address, site->patch.original, site->patch.length) == 0;
 }
 
@@ -37,12 +32,12 @@ static void forget_in_module(struct site *site, void *context)
 {
 	const struct module *module = ((struct module_visit *)context)->module;
 
-	if (!is_in(module, site->hot.address))
+	if (!module_holds(module, site->hot.address))
 		return;
 	patch_forget(site);
 	site->trapped = site->no_window = false;
 	for (struct detour **link = &site->detours; *link;) {
-		if ((*link)->is_hop && is_in(module, (*link)->code))
+		if ((*link)->is_hop && module_holds(module, (*link)->code))
 			site_drop_detour(link);
 		else
 			link = &(*link)->next;

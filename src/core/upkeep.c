@@ -60,19 +60,26 @@ static void follow_handlers(void)
 	}
 }
 
-/* The loader runs each dlopen()'s constructors through this function, with no exception to catch into. */
-static void before_constructors(struct probe_hit *hit, void *data)
+static int (*loader_catch_exception)(void *exception, void (*work)(void *), void *argument);
+
+/*
+ * The loader runs each dlopen()'s constructors through this function, with no exception to catch into. A handler in its
+ * place would miss a dlopen() by a muted thread, or by another handler.
+ */
+static int catch_exception(void *exception, void (*work)(void *), void *argument)
 {
-	(void)data;
-	if (!probe_arg(hit, 0))
+	if (!exception && !operation_running())
 		with_probes(NULL, NULL);
+	return loader_catch_exception(exception, work, argument);
 }
 
 int watch_loader(void)
 {
 	struct attach_request request = {
 		.target = "_dl_catch_exception",
-		.opts = {.on_entry = before_constructors, .flags = PROBE_NO_TRAP},
+		.opts = {.flags = PROBE_NO_TRAP},
+		.replacement = (void *)catch_exception,
+		.original = (void **)&loader_catch_exception,
 		.internal = true,
 		.out = &loader_probe,
 	};

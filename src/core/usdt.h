@@ -32,3 +32,6 @@ const char *marker_prepare(struct module *module, const struct marker_note *note
 
 /* In marker_hit.c. Runs the hit's handler, with the marker's arguments in place of the function's. */
 probe_handler run_at_marker;
+
+/* Where a register that arch_register() found really lies, during that. */
+void *marker_register(const struct frame *frame, void *place);

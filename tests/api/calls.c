@@ -430,6 +430,26 @@ static long noisy_add(long a, long b)
 	return a + b;
 }
 
+static void passes_null(struct probe_hit *hit, void *errors)
+{
+	((int *)errors)[0] = probe_resume_at(hit, NULL);
+	((int *)errors)[1] = probe_get_register(hit, probe_register("sp"), NULL, 8);
+}
+
+TEST(what_could_only_crash_is_refused)
+{
+	static int errors[2];
+	struct probe *probe;
+
+	assert_refused("add", handlers((probe_handler *)errors, NULL, NULL), EFAULT, "not code");
+	assert_int_equal(probe_replace("add", errors, NULL, &probe), -EFAULT);
+	assert_int_equal(probe_replace("add", (void *)add, NULL, &probe), -ENOTSUP);
+	assert_int_equal(probe_replace("libprobe:probe_symboliz?", (void *)add, NULL, &probe), -ENOTSUP);
+	attach("add", handlers(passes_null, NULL, errors));
+	assert_int_equal(add(1, 2), 3);
+	assert_true(errors[0] == -EINVAL && errors[1] == -EINVAL);
+}
+
 TEST(a_light_handler_turns_full_when_its_callee_is_replaced)
 {
 	struct tally tally = {0};

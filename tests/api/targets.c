@@ -4,6 +4,8 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <link.h>
+#include <malloc.h>
+#include <pthread.h>
 #include <sys/mman.h>
 #include <sys/sendfile.h>
 
@@ -192,6 +194,91 @@ TEST(a_pending_probe_is_armed_before_constructors_and_after_each_reload)
 	assert_refused("libc:no_such_function", counting(PROBE_PENDING), ENOENT, "no_such_function");
 }
 
+static void loads_plugin(struct probe_hit *hit, void *plugin)
+{
+	*(struct plugin *)plugin = load(fixture("libplugin1.so"));
+}
+
+TEST(a_pending_probe_sees_what_a_muted_thread_or_a_handler_loads)
+{
+	struct plugin plugin;
+
+	attach("libplugin1:plugin_work",
+	       (struct probe_opts)PROBE_OPTS(.on_entry = tally_entry, .data = &tally, .flags = PROBE_PENDING));
+	probe_mute();
+	plugin = load(fixture("libplugin1.so"));
+	probe_unmute();
+	plugin.work(1);
+	assert_int_equal(tally.entries, 1);
+	dlclose(plugin.handle);
+	attach("alpha_one", handlers(loads_plugin, NULL, &plugin));
+	alpha_one(0);
+	plugin.work(1);
+	assert_int_equal(tally.entries, 2);
+}
+
+TEST(a_pending_return_probe_does_not_grow_with_reloads)
+{
+	size_t before = 0;
+
+	attach("libplugin1:plugin_tail",
+	       (struct probe_opts)PROBE_OPTS(.on_return = tally_return, .data = &tally, .flags = PROBE_PENDING));
+	for (int round = 0; round < 120; round++) {
+		dlclose(load(fixture("libplugin1.so")).handle);
+		before = round == 20 ? mallinfo2().uordblks : before;
+	}
+	assert_true(mallinfo2().uordblks < before + 10000);
+}
+
+TEST(a_name_outlasts_the_library_whose_ifunc_led_elsewhere)
+{
+	struct plugin plugin = load(fixture("libplugin1.so"));
+	struct probe *probe = attach("plugin_elsewhere", counting(0));
+
+	dlclose(plugin.handle);
+	assert_string_equal(site_of(probe, 0).name, "plugin_elsewhere");
+}
+
+static void detaches(struct probe_hit *hit, void *probe)
+{
+	probe_detach(probe);
+}
+
+static void *make_one_call(void *unused)
+{
+	alpha_one(0);
+	return NULL;
+}
+
+TEST(disabling_a_module_waits_for_a_probe_that_a_handler_has_detached)
+{
+	probe_handler *slow = (probe_handler *)dlsym(load(fixture("libplugin1.so")).handle, "plugin_slow");
+	static volatile int stage;
+	pthread_t thread;
+
+	attach("alpha_two", handlers(detaches, NULL, attach("alpha_one", handlers(slow, NULL, (void *)&stage))));
+	assert_int_equal(pthread_create(&thread, NULL, make_one_call, NULL), 0);
+	while (!stage)
+		usleep(100);
+	alpha_two(0);
+	assert_int_equal(probe_disable_module((void *)slow), 0);
+	assert_int_equal(stage, 2);
+	pthread_join(thread, NULL);
+}
+
+TEST(a_probe_that_went_with_its_handlers_is_not_read)
+{
+	struct plugin plugin = load(fixture("libplugin1.so"));
+	struct probe *probe =
+		attach("alpha_one", handlers((probe_handler *)dlsym(plugin.handle, "plugin_slow"), NULL, NULL));
+	struct probe_info info = {.size = sizeof info};
+
+	assert_int_equal(probe_disable_module((void *)plugin.work), 0);
+	dlclose(plugin.handle);
+	assert_int_equal(probe_get_info(probe, &info), 0);
+	assert_int_equal(probe_get_info(probe, &info), -EINVAL);
+}
+
 TEST(another_library_at_the_same_address_is_left_alone)
 {
 	struct plugin first = load(fixture("libplugin1.so")), second;
@@ -280,6 +367,41 @@ TEST(a_marker_gives_its_arguments_and_raises_its_semaphore)
 	assert_int_equal(test_marker_semaphore, 0);
 	assert_refused("usdt:test:marker", handlers(NULL, tally_return, NULL), EINVAL, "entry");
 	assert_refused("usdt:test:markre", counting(0), ENOENT, "did you mean marker");
+}
+
+/* Every ISA has one of these names for its first argument's register. */
+static void swaps_first_register(struct probe_hit *hit, void *value)
+{
+	int reg = probe_register("rdi") >= 0  ? probe_register("rdi")
+		  : probe_register("x0") >= 0 ? probe_register("x0")
+					      : probe_register("r3");
+	uint64_t seven = 7;
+
+	assert_int_equal(probe_get_register(hit, reg, value, sizeof seven), 0);
+	assert_int_equal(probe_set_register(hit, reg, &seven, sizeof seven), 0);
+}
+
+__attribute__((section(".probes"))) volatile unsigned short test_constant_semaphore;
+
+TARGET long marked_with_constant(long n)
+{
+	KEEP(n);
+	STAP_PROBE1(test, constant, 42);
+	KEEP(n);
+	return n;
+}
+
+TEST(at_a_marker_the_registers_are_the_programs)
+{
+	uint64_t values[2] = {0};
+	struct probe *probe = attach("usdt:test:constant", handlers(swaps_first_register, NULL, &values[0]));
+	long result = marked_with_constant(5);
+	void *address = site_of(probe, 0).address;
+
+	detach(probe);
+	attach_at(address, handlers(swaps_first_register, NULL, &values[1]));
+	assert_int_equal(marked_with_constant(5), result);
+	assert_int_equal(values[0], values[1]);
 }
 
 TEST(generated_code_can_be_probed_and_freed)
