@@ -1,6 +1,8 @@
 /* For a back end whose fast routines come in three levels, by how much a handler may do. Its handler.c says exactly. */
 #pragma once
 
+#include "arch/hot.h"
+
 /* clang-format off */
 #define BARE 0
 #define LEAN 1
