@@ -49,11 +49,12 @@ class Count(Case):
         self.assertEqual(calls(self.report("count", *words, cwd=FIXTURES)), {"top": 4})
 
     def test_filters_go_by_what_trace_shows(self):
-        for spec, test, expected in (
-            ("takes(_:f64, single:f32)", "single == 0.1 && -0.1 != single", 1),
-            ("takes(_, _, _, bits:f32=arg3)", "bits == 1.5", 1),
-            ("takes(_, _, pair:ptr, n:s32=[pair+4])", "n == 4", 0),
-            ("takes(_, _, pair:ptr, n:s32=[pair])", "n", 5),
+        spec = TAKES.replace("inner:str=[pair+8]", "bits:f32=large, padding:s32=[pair+4]")
+        for test, expected in (
+            ("single == 0.1 && -0.1 != single", 1),
+            ("bits == 1.5", 1),
+            ("padding == 4 && !pair", 0),
+            ("n", 5),
         ):
             report = self.report("count", spec, "--if", test, "--", SUBJECT, "values")
             self.assertEqual(calls(report), {"takes": expected}, test)
