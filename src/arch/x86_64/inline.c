@@ -1,5 +1,5 @@
 /*
- * Copies a brief handler into a spare routine. Taken branches are most of what a hit costs, and this saves two far
+ * Copies a brief handler into a spare routine. Taken branches are much of what a hit costs, and this saves two far
  * ones, between the library and the program. The spares lie in the library's text, since unwinders look for tables only
  * in modules.
  */
