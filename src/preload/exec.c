@@ -34,18 +34,17 @@ static enum exec_outlook outlook_of_file(int fd)
 }
 
 /* The kernel reads the path first, since it may be a bad pointer. A search along PATH tries many that are not there. */
-enum exec_outlook exec_foresee(int directory, const char *path, char *const environment[], const char *words)
+enum exec_outlook exec_foresee(const char *path, char *const environment[], const char *words)
 {
 	enum exec_outlook outlook;
 	struct stat status;
 	int fd;
 
-	if (!path || fstatat(directory, path, &status, AT_EMPTY_PATH) || !S_ISREG(status.st_mode) ||
-	    (*path && faccessat(directory, path, X_OK, 0)))
+	if (!path || stat(path, &status) || !S_ISREG(status.st_mode) || access(path, X_OK))
 		return EXEC_FAILS;
-	fd = *path ? openat(directory, path, O_RDONLY | O_CLOEXEC) : directory;
+	fd = open(path, O_RDONLY | O_CLOEXEC);
 	outlook = outlook_of_file(fd);
-	if (*path && fd >= 0)
+	if (fd >= 0)
 		close(fd);
 	if (outlook == EXEC_LOADS_SHIM &&
 	    (status.st_mode & (S_ISUID | S_ISGID) || !strstr(variable_in(environment, "LD_PRELOAD="), SHIM_NAME) ||

@@ -1,7 +1,6 @@
 #include "preload/standalone.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -64,9 +63,9 @@ static void report_and_exit(int status)
 	libc_exit(status);
 }
 
-static OUT_OF_LINE bool hand_on(int directory, const char *path, char *const environment[])
+static OUT_OF_LINE bool hand_on(const char *path, char *const environment[])
 {
-	enum exec_outlook outlook = exec_foresee(directory, path, environment, given_words.data);
+	enum exec_outlook outlook = exec_foresee(path, environment, given_words.data);
 	bool done;
 
 	if (outlook != EXEC_LOADS_SHIM || !lock())
@@ -78,7 +77,7 @@ static OUT_OF_LINE bool hand_on(int directory, const char *path, char *const env
 }
 
 /* A crash handler's stack has no room for that. A trace is written as it goes, so it loses only the open calls. */
-static void before_exec(const struct probe_hit *hit, int directory, const char *path, unsigned environment_at)
+static void before_execve(struct probe_hit *hit, void *data)
 {
 	static const char lost[] =
 		"probe: the results so far cannot be handed on to the next program of this process\n";
@@ -86,55 +85,29 @@ static void before_exec(const struct probe_hit *hit, int directory, const char *
 	int cancel_state;
 	stack_t stack;
 
+	(void)data;
 	if (current_pid() != reporting_pid || !(shared->lanes_used || shared->missed) || hit->skipped)
 		return;
 	probe_mute();
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	if ((sigaltstack(NULL, &stack) || stack.ss_flags & SS_ONSTACK ||
-	     !hand_on(directory, path, (char **)probe_arg(hit, environment_at))) &&
+	     !hand_on((char *)probe_arg(hit, 0), (char **)probe_arg(hit, 2))) &&
 	    collector->options.mode != TRACE)
 		out_write(&notes, lost, strlen(lost));
 	pthread_setcancelstate(cancel_state, NULL);
 	probe_unmute();
 }
 
-/* libc's other functions for exec() call this one. */
-static void on_execve(struct probe_hit *hit, void *data)
-{
-	(void)data;
-	before_exec(hit, AT_FDCWD, (char *)probe_arg(hit, 0), 2);
-}
-
-static void on_execveat(struct probe_hit *hit, void *data)
-{
-	(void)data;
-	before_exec(hit, (int)probe_arg(hit, 0), (char *)probe_arg(hit, 1), 3);
-}
-
-static void on_fexecve(struct probe_hit *hit, void *data)
-{
-	(void)data;
-	before_exec(hit, (int)probe_arg(hit, 0), "", 2);
-}
-
+/* Of libc's functions for exec(), only fexecve and execveat avoid execve. Patching those would double our start-up. */
 static void watch_endings(void)
 {
-	static const struct {
-		const char *name;
-		probe_handler *handler;
-	} execs[] = {{"libc.so.6:execve", on_execve},
-		     {"libc.so.6:execveat", on_execveat},
-		     {"libc.so.6:fexecve", on_fexecve}};
+	struct probe_opts opts = PROBE_OPTS(.on_entry = before_execve);
 	struct probe *probe;
 
 	if (probe_replace("libc.so.6:_exit", (void *)report_and_exit, (void **)&libc_exit, &probe))
 		out_printf(&notes, "probe: a process that leaves by _exit() will not report: %s\n", probe_last_error());
-	for (size_t i = 0; i < COUNT_OF(execs); i++) {
-		struct probe_opts opts = PROBE_OPTS(.on_entry = execs[i].handler);
-
-		if (probe_attach(execs[i].name, &opts, &probe))
-			out_printf(&notes, "probe: results will not outlast exec(): %s\n", probe_last_error());
-	}
+	if (probe_attach("libc.so.6:execve", &opts, &probe))
+		out_printf(&notes, "probe: results will not outlast exec(): %s\n", probe_last_error());
 }
 
 /* A child starts from nothing. */
