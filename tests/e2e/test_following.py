@@ -7,6 +7,7 @@ import resource
 import shlex
 import shutil
 import signal
+from pathlib import Path
 
 from harness import FIXTURES, LIBRARY, PROBE, SHIM, SUBJECT, Case, calls, probe, program, run
 
@@ -61,8 +62,11 @@ class Following(Case):
             process.send_signal(how)
             print(file=process.stdin, flush=True)
             self.assertEqual(process.stdout.readline(), "done\n")
+        self.assertIn("stopped", Path(f"/proc/{process.pid}/status").read_text())
         process.send_signal(signal.SIGCONT)
-        self.assertRegex(process.stderr.read(), r"dropped \d+ events")
+        notes = process.stderr.read()
+        self.assertEqual(process.wait(), 0)
+        self.assertRegex(notes, r"dropped \d+ events")
 
     def test_shared_memory_is_not_trusted(self):
         for seed, mode in enumerate(("count", "latency", "trace", "stacks", "record") * 2):
