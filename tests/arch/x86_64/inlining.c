@@ -1,5 +1,4 @@
-/* Which handlers are copied into a routine, and that a copy does what the handler does. The trap flag shows which ran.
- */
+/* Which handlers are copied into a routine, and that a copy does the same. The trap flag shows which ran. */
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <signal.h>

@@ -5,8 +5,9 @@
 
 #define ROUNDS 24
 #define HANDLER(name, code) ASM_FUNCTION(name, "incq (%rsi);" code "; ret")
-/* Brief enough to be copied into a routine, and not. */
-#define HANDLER_FORMS(name, code) HANDLER(name, code) HANDLER(name##_long, ".skip 200,0x90;" code)
+/* Small, at about the size of the largest room for a copy, and past that. */
+#define HANDLER_FORMS(name, code) \
+	HANDLER(name, code) HANDLER(name##_brief, ".skip 60,0x90;" code) HANDLER(name##_long, ".skip 200,0x90;" code)
 #define WRECK_BARE "mov $-1,%rax; mov %rax,%rcx; mov %rax,%rdx; mov %rax,%rsi; add %rax,%rax;"
 #define WRECK_LIGHT WRECK_BARE ".irp r,rdi,r8,r9,r10,r11; mov %rax,%\\r; .endr;"
 
@@ -33,7 +34,8 @@ __asm__(".pushsection .text\n.p2align 4\n"
 	HANDLER(fill_forwards, "lea 8(%rsi),%rdi; mov $8,%ecx; mov $1,%al; rep stosb")
 	".popsection");
 /* clang-format on */
-probe_handler wreck_bare, wreck_bare_long, wreck_light, wreck_light_long, fill_forwards;
+probe_handler wreck_bare, wreck_bare_brief, wreck_bare_long, wreck_light, wreck_light_brief, wreck_light_long,
+	fill_forwards;
 void subject(void), uses_red_zone(void), wreck_sse(void), wreck_avx(void), wreck_avx512(void);
 extern const char inside[], last[], many_handlers[];
 
@@ -106,12 +108,14 @@ TEST(counting_changes_nothing)
 TEST(a_bare_handler_changes_nothing)
 {
 	check_every_place(wreck_bare);
+	check_every_place(wreck_bare_brief);
 	check_every_place(wreck_bare_long);
 }
 
 TEST(a_light_handler_changes_nothing)
 {
 	check_every_place(wreck_light);
+	check_every_place(wreck_light_brief);
 	check_every_place(wreck_light_long);
 }
 
