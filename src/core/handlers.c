@@ -12,21 +12,29 @@ void no_handler(struct probe_hit *hit, void *data)
 	(void)data;
 }
 
+size_t read_module_code(const struct module *module, uintptr_t address, uint8_t *bytes, size_t size)
+{
+	const Elf64_Phdr *segment = module_segment(module, address, PF_R | PF_X);
+
+	if (!segment)
+		return 0;
+	size = MIN(size, module->bias + segment->p_vaddr + segment->p_filesz - address);
+	read_unpatched(address, bytes, size);
+	return size;
+}
+
 /* Code outside modules may change, libc's may touch errno, ours reads the full frame, and a replacement is anything. */
 static size_t read_light_code(uintptr_t address, uint8_t *bytes, size_t size)
 {
 	const struct module *module = module_at(address);
-	const Elf64_Phdr *segment = module ? module_segment(module, address, PF_R | PF_X) : NULL;
 	const struct site *site = site_find(address);
 
-	if (!segment || module_is_system(module) || starts_with(module->name, "libprobe.so"))
+	if (!module || module_is_system(module) || starts_with(module->name, "libprobe.so"))
 		return 0;
 	for (const struct hook *hook = site ? site->hooks : NULL; hook; hook = hook->next)
 		if (hook->group->probe->replacement)
 			return 0;
-	size = MIN(size, module->bias + segment->p_vaddr + segment->p_filesz - address);
-	read_unpatched(address, bytes, size);
-	return size;
+	return read_module_code(module, address, bytes, size);
 }
 
 static uint8_t path_for(probe_handler *handler)

@@ -12,14 +12,10 @@
 static size_t read_lasting_code(probe_handler *handler, uint8_t bytes[INLINE_MAX])
 {
 	const struct module *module = module_at((uintptr_t)handler);
-	const Elf64_Phdr *segment = module ? module_segment(module, (uintptr_t)handler, PF_R | PF_X) : NULL;
-	size_t size;
 
-	if (!segment || !(module->is_main || handler == no_handler))
+	if (!module || !(module->is_main || handler == no_handler))
 		return 0;
-	size = MIN(INLINE_MAX, module->bias + segment->p_vaddr + segment->p_filesz - (uintptr_t)handler);
-	read_unpatched((uintptr_t)handler, bytes, size);
-	return size;
+	return read_module_code(module, (uintptr_t)handler, bytes, INLINE_MAX);
 }
 
 /* Failing here is no error of the caller's, so the message of its last one stays. */
@@ -53,8 +49,8 @@ struct hit_routines inline_handlers(const struct hook *hook, struct hit_routines
 {
 	struct probe *probe = hook->group->probe;
 
-	if (probe->shared.enter != shared.enter) {
-		probe->shared = shared;
+	if (probe->own_instead_of != shared.enter) {
+		probe->own_instead_of = shared.enter;
 		probe->own.enter = with_handler(shared.enter, hook->hot.on_entry);
 		probe->own.leave = with_handler(shared.leave, hook->hot.on_return);
 	}

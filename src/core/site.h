@@ -73,7 +73,8 @@ struct probe {
 	uint8_t off;
 	bool armed; /* its sites are patched; handlers change `off` first, and the next operation follows */
 	bool counts, internal, bound;
-	struct hit_routines shared, own;	     /* what inline_handlers() was last asked, and answered */
+	struct hit_routines own;		     /* what inline_handlers() last answered, */
+	hit_routine *own_instead_of;		     /* and for which shared `enter` */
 	uint8_t entry_path, return_path, after_path; /* what each handler needs */
 	uint8_t counter_set;
 	void *replacement, **original;
@@ -83,6 +84,9 @@ struct probe {
 
 /* In handlers.c: hot_hook.on_entry for a probe that has none. */
 probe_handler no_handler;
+
+/* Also there. Copies up to `size` unpatched bytes of the module's text, and returns how many. */
+size_t read_module_code(const struct module *module, uintptr_t address, uint8_t *bytes, size_t size);
 
 /* Needs no lock. */
 struct site *site_find(uintptr_t address);

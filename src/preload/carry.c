@@ -22,10 +22,7 @@ struct carrier {
 	bool outward, failed;
 };
 
-static struct {
-	int fd;
-	struct file_id id;
-} left_open = {-1};
+static struct kept left_open = {-1, -1};
 
 static void carry(struct carrier *carrier, void *bytes, size_t size)
 {
@@ -86,9 +83,7 @@ static struct label label_of(const struct session *session, const struct options
 
 void carry_drop(void)
 {
-	if (left_open.fd >= 0 && same_file(descriptor_id(left_open.fd), left_open.id))
-		close(left_open.fd);
-	left_open.fd = -1;
+	kept_close(&left_open);
 }
 
 bool carry_out(struct session *session, struct reporter *reporter)

@@ -8,8 +8,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/file.h"
-
 /* PID:DIRECTORY of the first process, so that the others can tell that they are not, and where its files go. */
 #define FIRST_VARIABLE "PROBE_FIRST"
 
@@ -22,10 +20,7 @@ static int open_flags = O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOCTTY;
 /* All processes write to the same, where a name with a suffix would make a stray file. */
 static bool is_device;
 
-static struct kept {
-	int fd, original;
-	struct file_id id;
-} kept_error = {-1, -1}, kept_output = {-1, -1};
+static struct kept kept_error = {-1, -1}, kept_output = {-1, -1};
 
 int high_descriptors(void)
 {
@@ -45,6 +40,13 @@ static bool still_is(const struct kept *kept, int fd)
 	return same_file(descriptor_id(fd), kept->id);
 }
 
+void kept_close(struct kept *kept)
+{
+	if (kept->fd >= 0 && still_is(kept, kept->fd))
+		close(kept->fd);
+	kept->fd = -1;
+}
+
 static int find(const struct kept *kept)
 {
 	if (still_is(kept, kept->fd))
@@ -59,14 +61,13 @@ int error_descriptor(void)
 
 int output_descriptor(void)
 {
-	bool first = getpid() == first_pid;
 	int fd;
 
 	if (!*base_path)
 		return find(&kept_output);
 	if (still_is(&kept_output, kept_output.fd))
 		return kept_output.fd;
-	snprintf(path, sizeof path, first || is_device ? "%s" : "%s.%d", base_path, getpid());
+	snprintf(path, sizeof path, getpid() == first_pid || is_device ? "%s" : "%s.%d", base_path, getpid());
 	fd = open(path, open_flags | (output_begun ? 0 : O_TRUNC), 0666);
 	if (fd < 0)
 		return -1;
@@ -124,8 +125,6 @@ void output_after_fork(void)
 {
 	if (!*base_path)
 		return;
-	if (still_is(&kept_output, kept_output.fd))
-		close(kept_output.fd);
-	kept_output.fd = -1;
+	kept_close(&kept_output);
 	output_begun = false;
 }

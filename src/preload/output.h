@@ -5,7 +5,16 @@
  */
 #pragma once
 
+#include "base/file.h"
 #include "report/options.h"
+
+struct kept {
+	int fd, original; /* the copy, and what it was made of */
+	struct file_id id;
+};
+
+/* Unless the program has put another file at that number. */
+void kept_close(struct kept *kept);
 
 /* Whether this process has written to its file, so that it must add to it. */
 extern bool output_begun;

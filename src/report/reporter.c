@@ -60,6 +60,7 @@ bool reporter_finish(struct reporter *reporter)
 	     is_table = mode == COUNT || mode == LATENCY || mode == INJECT || mode == LIST;
 
 	reporter_drain(reporter);
+	/* With no match the command leaves its file alone, but the shim has emptied its own already. */
 	if (mode == TRACE)
 		trace_print(reporter, true);
 	else if (mode == RECORD && (matched || reporter->out.in_program))
