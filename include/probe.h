@@ -5,7 +5,7 @@
  * probe_last_error(), and then change nothing. Otherwise they return 0, unless their comment names a result.
  *
  *   ENOENT    nothing matches                  EACCES     the text cannot be written
- *   EINVAL    bad target, options or offset    ENOMEM     out of memory, of it in branch range, or past a limit
+ *   EINVAL    bad target, options or offset    ENOMEM     no memory, none in branch range, or past a limit
  *   EFAULT    the address is not code          EDEADLK    not possible from a handler
  *   ENOTSUP   cannot be probed safely          ETIMEDOUT  see probe_detach()
  *
