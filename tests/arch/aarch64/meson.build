@@ -22,7 +22,8 @@ c_tests += {
   'aarch64_property': {'sources': [files('property.c'), machine], 'inside': true},
   'aarch64_analysis': {'sources': [files('analysis.c'), wreckers, arch_remote_sources], 'inside': true},
   'aarch64_fast': {'sources': files('fast.c')},
-  'aarch64_sites': {'sources': files('sites.c')},
+  # glibc's unwind table for lazy binding is wrong here, so a profiler's sample inside it can crash with no probe attached.
+  'aarch64_sites': {'sources': files('sites.c'), 'link_args': ['-Wl,-z,now']},
   'aarch64_protection': {
     'sources': files('protection.cc'),
     'c_args': ['-mbranch-protection=standard'],
