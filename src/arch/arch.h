@@ -7,6 +7,8 @@
  *   ARCH_REACH        how far from its site a detour may lie
  *   ARCH_DWARF_SP     the stack pointer's number in unwind tables
  *   ARCH_CALL_PUSHES  how many bytes a call puts on the stack
+ *   ARCH_RETURN_SLOT  the highest offset from its CFA at which a function can keep its return address
+ *   ARCH_SIGNS        whether it has arch_authenticate()
  *   ARCH_INLINES      whether it has arch_inline()
  *   ARCH_DETOUR_ALIGN, ARCH_STUB_SIZE, ARCH_STUB_RETURN (the offset in a return stub that functions return to)
  *   struct frame      starts with `struct probe_hit hit`, and has `struct hit_state state`, `pc` and `sp`
@@ -242,6 +244,9 @@ void arch_trap_resume(void *context, uintptr_t pc);
 
 /* If this pc and stack pointer are the kernel's signal return: where it keeps the interrupted pc; else 0. */
 uintptr_t arch_interrupted_pc_at(uintptr_t pc, uintptr_t sp);
+
+/* A signed return address without its signature, or 0 if that is wrong for this CFA. It never faults. */
+uintptr_t arch_authenticate(uintptr_t pointer, uintptr_t cfa, bool second_key);
 
 /* Register numbers are the back end's own, but for these. */
 enum { REGISTER_PC, REGISTER_SP, REGISTER_FIRST };

@@ -25,6 +25,7 @@ struct walk {
 	uintptr_t caller; /* what the return stub just passed stands for */
 	bool in_program;
 	bool sp_is_cfa; /* whether this frame's stack pointer is the CFA of the frame just passed */
+	bool sp_is_lost;
 	uintptr_t readable_page;
 };
 
@@ -79,24 +80,30 @@ static bool can_step(struct walk *walk, struct _Unwind_Context *context, uintptr
 {
 	bool knows_sp = walk->sp_is_cfa;
 	struct frame_rules rules;
-	uintptr_t slot, next;
+	uintptr_t cfa, slot, next;
 
+	if (walk->sp_is_lost)
+		return false;
 	walk->sp_is_cfa = false;
 	if (!find_rules(pc, &rules))
 		return !_Unwind_GetIP(context) || can_leave_signal_frame(context);
 	walk->sp_is_cfa = !(rules.saved >> ARCH_DWARF_SP & 1);
 	if (rules.cfa.reg < 0)
 		return can_leave_signal_frame(context);
+	/* On aarch64, glibc's table for lazy binding leaves out what the PLT pushed, so only the caller's pc is right.
+	 */
+	walk->sp_is_lost = rules.return_in_frame && rules.return_offset > ARCH_RETURN_SLOT && walk->sp_is_cfa;
 	if (!rules.return_in_frame || rules.cfa.cfa_offset >= FRAME_MAX ||
 	    (rules.cfa.reg == ARCH_DWARF_SP && !knows_sp))
 		return true;
-	slot = rules.cfa.reg == ARCH_DWARF_SP ? _Unwind_GetCFA(context) : _Unwind_GetGR(context, rules.cfa.reg);
-	slot += rules.cfa.cfa_offset + rules.return_offset;
+	cfa = rules.cfa.reg == ARCH_DWARF_SP ? _Unwind_GetCFA(context) : _Unwind_GetGR(context, rules.cfa.reg);
+	cfa += rules.cfa.cfa_offset;
+	slot = cfa + rules.return_offset;
 	if (slot % sizeof next || (slot / PAGE_MIN != walk->readable_page && !is_readable(slot)))
 		return false;
 	walk->readable_page = slot / PAGE_MIN;
 	next = *(const uintptr_t *)slot;
-	return rules.return_signed || is_code(next);
+	return is_code(ARCH_SIGNS && rules.return_signed ? arch_authenticate(next, cfa, rules.second_key) : next);
 }
 
 static _Unwind_Reason_Code collect(struct _Unwind_Context *context, void *argument)

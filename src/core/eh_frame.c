@@ -157,6 +157,8 @@ static bool parse_cie(struct cursor cie, struct fde *fde, uint8_t *encoding, boo
 			take(&extra, 1);
 		else if (*letters == 'S')
 			fde->signal_frame = true;
+		else if (*letters == 'B')
+			fde->second_key = true;
 	}
 	fde->cie_program = rest_of(cie);
 	return !cie.failed && !extra.failed;
@@ -285,7 +287,7 @@ static void start(struct machine *machine, const struct fde *fde)
 {
 	machine->fde = fde;
 	machine->program = cursor_over(fde->cie_program);
-	machine->now = (struct frame_rules){.cfa.reg = -1};
+	machine->now = (struct frame_rules){.cfa.reg = -1, .second_key = fde->second_key};
 	machine->depth = 0;
 	run_row(machine);
 	machine->program = cursor_over(fde->program);

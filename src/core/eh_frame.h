@@ -14,13 +14,14 @@ struct fde {
 	int64_t data_alignment;
 	uint64_t return_column;
 	bool signal_frame;
+	bool second_key; /* what signs its return address, where one is signed */
 };
 
 struct frame_rules {
 	struct cfa_row cfa;
 	uint64_t saved;	       /* a bit for each register, modulo 64, that is not in its place */
 	int32_t return_offset; /* from the CFA, if return_in_frame */
-	bool return_in_frame, return_signed, outermost;
+	bool return_in_frame, return_signed, second_key, outermost;
 };
 
 /* How many FDEs .eh_frame_hdr lists, and where one's code starts and where it is itself. Sorted by the code. */

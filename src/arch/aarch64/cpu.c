@@ -33,13 +33,38 @@ bool has_guarded_stack(void)
 	return !missing;
 }
 
-static bool signatures_reach_into_addresses(void)
+uint64_t sign_pointer(uint64_t pointer, uint64_t sp, bool with_key_b)
 {
-	register uint64_t pointer __asm__("x30") = UINT64_C(1) << (ADDRESS_BITS - 1);
+	register uint64_t x17 __asm__("x17") = pointer, x16 __asm__("x16") = sp;
+
+	/* pacib1716, pacia1716 */
+	if (with_key_b)
+		__asm__("hint #10" : "+r"(x17) : "r"(x16));
+	else
+		__asm__("hint #8" : "+r"(x17) : "r"(x16));
+	return x17;
+}
+
+static uint64_t strip_signature(uint64_t pointer)
+{
+	register uint64_t x30 __asm__("x30") = pointer;
 
 	/* xpaclri */
-	__asm__("hint #7" : "+r"(pointer));
-	return !pointer;
+	__asm__("hint #7" : "+r"(x30));
+	return x30;
+}
+
+/* It signs again and compares, since with FEAT_FPAC a failed authentication faults. */
+uintptr_t arch_authenticate(uintptr_t pointer, uintptr_t cfa, bool second_key)
+{
+	uintptr_t plain = strip_signature(pointer);
+
+	return sign_pointer(plain, cfa, second_key) == pointer ? plain : 0;
+}
+
+static bool signatures_reach_into_addresses(void)
+{
+	return !strip_signature(UINT64_C(1) << (ADDRESS_BITS - 1));
 }
 
 const char *arch_returns_refused(void)

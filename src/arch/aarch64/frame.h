@@ -93,6 +93,9 @@ void find_scalable_features(void);
 /* Whether this thread runs with a guarded control stack. */
 bool has_guarded_stack(void);
 
+/* As `paciasp` or `pacibsp` would with this stack pointer. */
+uint64_t sign_pointer(uint64_t pointer, uint64_t sp, bool with_key_b);
+
 /* A `resume` that only returns. */
 extern const char resume_and_return[] __attribute__((visibility("hidden")));
 

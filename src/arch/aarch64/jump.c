@@ -128,23 +128,11 @@ static bool is_in_body(uintptr_t site, uintptr_t pc)
 	return inside;
 }
 
-static uint64_t sign(uint64_t pointer, uint64_t sp, bool with_key_a)
-{
-	register uint64_t x17 __asm__("x17") = pointer, x16 __asm__("x16") = sp;
-
-	/* pacia1716, pacib1716 */
-	if (with_key_a)
-		__asm__("hint #8" : "+r"(x17) : "r"(x16));
-	else
-		__asm__("hint #10" : "+r"(x17) : "r"(x16));
-	return x17;
-}
-
 void sign_for_jump(struct frame *frame)
 {
 	const struct hot_site *site = frame->state.site;
 
 	if (!frame->state.moved || is_in_body(site->address, frame->pc))
-		frame_set_return_address(frame,
-					 sign(frame_return_address(frame), frame->sp, site->entry & ENTRY_SIGNED_A));
+		frame_set_return_address(
+			frame, sign_pointer(frame_return_address(frame), frame->sp, site->entry & ENTRY_SIGNED_B));
 }

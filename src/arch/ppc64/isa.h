@@ -11,4 +11,6 @@
 #define ARCH_DETOUR_ALIGN 16
 #define ARCH_DWARF_SP 1
 #define ARCH_CALL_PUSHES 0
+#define ARCH_RETURN_SLOT 16
+#define ARCH_SIGNS 0
 #define ARCH_INLINES 0

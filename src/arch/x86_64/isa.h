@@ -11,6 +11,8 @@
 #define ARCH_DETOUR_ALIGN 1
 #define ARCH_DWARF_SP 7
 #define ARCH_CALL_PUSHES 8
+#define ARCH_RETURN_SLOT (-8)
+#define ARCH_SIGNS 0
 #define ARCH_INLINES 1
 
 #define CACHE_LINE 64

@@ -20,6 +20,14 @@ long tail_calls(long value, step *action);
 void signed_signal_handler(int signal);
 extern step *in_handler;
 
+/* Is padded_leaf(), by an IFUNC whose resolver calls `in_resolver`. */
+step bound_late;
+extern step *in_resolver;
+
+/* Returns action(value). Its unwind table says that x30 is signed, but is wrong about where it lies: `value` is there.
+ */
+long misdescribed(long value, step *action);
+
 /* Signs x30 and returns 1. Its other end, at this offset, adds 10. Both authenticate x30. */
 step authenticates;
 #define OTHER_END 16

@@ -27,6 +27,7 @@ c_tests += {
   'aarch64_protection': {
     'sources': files('protection.cc'),
     'c_args': ['-mbranch-protection=standard'],
+    'link_args': ['-Wl,-z,lazy'],
     'dependencies': [declare_dependency(link_with: guarded)],
   },
 }

@@ -209,6 +209,52 @@ TEST(probe_backtrace_gives_plain_addresses)
 	assert_int_equal(tally.entries, 8);
 }
 
+static void *frames[64];
+static int frame_count;
+
+static void keep_first_trace(struct probe_hit *hit, void *)
+{
+	if (!frame_count)
+		frame_count = probe_backtrace(hit, frames, 64);
+}
+
+TEST(probe_backtrace_ends_at_a_return_address_that_does_not_authenticate)
+{
+	need_bti_and_pac();
+	attach("padded_leaf", handlers(keep_first_trace, nullptr, nullptr));
+	for (long in_slot : {8L, -8L, (long)signed_a + 8}) {
+		frame_count = 0;
+		assert_int_equal(misdescribed(in_slot, padded_leaf), in_slot + 1);
+		/* One plain address in 128 is its own signed form. */
+		if (frame_count > 2)
+			assert_ptr_equal(frames[2], (char *)signed_a + 8);
+		assert_in_range((uintptr_t)frames[1], (uintptr_t)misdescribed, (uintptr_t)misdescribed + 16);
+	}
+}
+
+TARGET long calls_unbound(long value)
+{
+	return bound_late(value) + 1;
+}
+
+/* Some of glibc's releases give the caller a wrong stack pointer there. A trace may end, but must not go astray. */
+TEST(probe_backtrace_is_true_from_inside_lazy_binding)
+{
+	void *outer[64];
+	int count = backtrace(outer, 64), caller = 0;
+
+	in_resolver = padded_leaf;
+	attach("padded_leaf", handlers(keep_first_trace, nullptr, nullptr));
+	assert_int_equal(calls_unbound(1), 3);
+	while (caller < frame_count && (uintptr_t)frames[caller] - (uintptr_t)calls_unbound > 64)
+		caller++;
+	assert_in_range(caller, 3, frame_count - 1);
+	if (frame_count > caller + 1) {
+		assert_int_equal(frame_count, caller + 1 + count);
+		assert_memory_equal(frames + caller + 2, outer + 1, (count - 1) * sizeof *outer);
+	}
+}
+
 TEST(a_signed_function_is_skipped_and_counted)
 {
 	struct probe *counter;
