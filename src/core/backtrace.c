@@ -106,6 +106,16 @@ static bool can_step(struct walk *walk, struct _Unwind_Context *context, uintptr
 	return is_code(ARCH_SIGNS && rules.return_signed ? arch_authenticate(next, cfa, rules.second_key) : next);
 }
 
+/* The library has frames among the program's where it stands in for libc, as in front of a signal handler. */
+static bool is_in_library(uintptr_t pc)
+{
+	/* NOLINTNEXTLINE(bugprone-reserved-identifier): the linker's names */
+	extern const char __ehdr_start[] __attribute__((visibility("hidden"))),
+		_etext[] __attribute__((visibility("hidden")));
+
+	return pc >= (uintptr_t)__ehdr_start && pc < (uintptr_t)_etext;
+}
+
 static _Unwind_Reason_Code collect(struct _Unwind_Context *context, void *argument)
 {
 	struct walk *walk = argument;
@@ -117,8 +127,11 @@ static _Unwind_Reason_Code collect(struct _Unwind_Context *context, void *argume
 
 	if (walk->in_program && return_slot_at(pc)) {
 		walk->caller = real_caller(pc);
-	} else if (walk->in_program && pc && !ours && !is_site) {
-		walk->frames[walk->count++] = (void *)(walk->caller ? walk->caller : pc);
+	} else if (walk->in_program && pc && !is_site) {
+		uintptr_t frame = walk->caller ? walk->caller : pc;
+
+		if (!is_in_library(frame))
+			walk->frames[walk->count++] = (void *)frame;
 		walk->caller = 0;
 	}
 	walk->in_program |= ours;

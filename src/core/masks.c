@@ -9,6 +9,7 @@
 
 #include "core/memory.h"
 
+static bool started, libc_masks_contexts;
 static unsigned blocking_threads;
 static pthread_key_t exit_key = KEYS_WITHOUT_MALLOC;
 static THREAD_LOCAL bool blocked, pending;
@@ -62,9 +63,28 @@ static void on_exit_thread(void *unused)
 	trap_set_blocked(false);
 }
 
-void masks_start(void)
+void masks_prepare(void)
 {
 	pthread_key_create(&exit_key, on_exit_thread);
+}
+
+/* On some ISAs the functions for contexts call sigprocmask(), and so need nothing more. */
+void masks_start(void)
+{
+	const bool before = blocked;
+	ucontext_t context;
+
+	trap_set_blocked(true);
+	getcontext(&context);
+	trap_set_blocked(before);
+	STORE(libc_masks_contexts, *set_bits(&context.uc_sigmask) & TRAP);
+	STORE(started, true);
+}
+
+void masks_end(void)
+{
+	STORE(started, false);
+	trap_set_blocked(false);
 }
 
 bool trap_is_blocked(void)
@@ -82,9 +102,22 @@ bool masks_can_end(void)
 	return LOAD(blocking_threads) <= blocked && !pending;
 }
 
+void run_signal_handler(signal_handler *handler, int signal, siginfo_t *info, void *context, bool blocks_trap)
+{
+	uint64_t spare = 0, *saved = context ? set_bits(&((ucontext_t *)context)->uc_sigmask) : &spare;
+	bool blocks_after;
+
+	*saved |= blocked ? TRAP : 0;
+	trap_set_blocked(blocked || blocks_trap);
+	handler(signal, info, context);
+	blocks_after = *saved & TRAP && LOAD(started);
+	*saved &= blocks_after ? ~TRAP : UINT64_MAX;
+	trap_set_blocked(blocks_after);
+}
+
 static int our_pthread_sigmask(int how, const sigset_t *set, sigset_t *old)
 {
-	bool named = set && *set_bits(set) & TRAP, before = blocked;
+	bool named = set && *set_bits(set) & TRAP, before = blocked, blocks = named && how != SIG_UNBLOCK;
 	sigset_t copy;
 	int error = libc.pthread_sigmask(how, how == SIG_UNBLOCK ? set : without_trap(set, &copy), old);
 
@@ -92,8 +125,8 @@ static int our_pthread_sigmask(int how, const sigset_t *set, sigset_t *old)
 		return error;
 	if (old && before)
 		*set_bits(old) |= TRAP;
-	if (set && (named || how == SIG_SETMASK))
-		trap_set_blocked(named && how != SIG_UNBLOCK);
+	if (set && (named || how == SIG_SETMASK) && blocks != blocked && !is_borrowed())
+		trap_set_blocked(blocks);
 	return 0;
 }
 
@@ -243,25 +276,54 @@ static int our_pthread_create(pthread_t *thread, const pthread_attr_t *attribute
 	return error;
 }
 
-/* These functions must see their real caller and give the kernel a context's own mask, so that is changed in place. */
-static void keep_trap_out_of(uint64_t context)
-{
-	uint64_t *mask = set_bits(&((ucontext_t *)context)->uc_sigmask);
+/*
+ * The functions for contexts must see their real caller, and give the kernel a context's own mask. So SIGTRAP is taken
+ * out of that in place, and noted in the set's last word, which the kernel never uses. The note holds for as long as
+ * the rest of the mask stays as it is.
+ */
+#define NOTE_WORD (sizeof(sigset_t) / sizeof(uint64_t) - 1)
+#define NOTE UINT64_C(0x9e3779b97f4a7c15)
 
-	if (context && *mask & TRAP)
+static uint64_t *mask_in_argument(const struct probe_hit *hit, unsigned n)
+{
+	ucontext_t *context = (ucontext_t *)probe_arg(hit, n);
+
+	return context && !LOAD(libc_masks_contexts) ? set_bits(&context->uc_sigmask) : NULL;
+}
+
+static void before_getcontext(struct probe_hit *hit, void *data)
+{
+	uint64_t *mask = mask_in_argument(hit, 0), now = 0;
+
+	(void)data;
+	if (!mask)
+		return;
+	if (blocked)
+		set_signal_mask(SIG_BLOCK, NULL, &now);
+	mask[NOTE_WORD] = blocked ? now ^ NOTE : 0;
+}
+
+static void take_mask(uint64_t *mask)
+{
+	if (!mask)
+		return;
+	if (*mask & TRAP) {
 		*mask &= ~TRAP;
+		mask[NOTE_WORD] = *mask ^ NOTE;
+	}
+	trap_set_blocked(mask[NOTE_WORD] == (*mask ^ NOTE));
 }
 
 static void before_setcontext(struct probe_hit *hit, void *data)
 {
 	(void)data;
-	keep_trap_out_of(probe_arg(hit, 0));
+	take_mask(mask_in_argument(hit, 0));
 }
 
 static void before_swapcontext(struct probe_hit *hit, void *data)
 {
-	(void)data;
-	keep_trap_out_of(probe_arg(hit, 1));
+	before_getcontext(hit, data);
+	take_mask(mask_in_argument(hit, 1));
 }
 
 #define REPLACED(name)                                                      \
@@ -280,6 +342,7 @@ const struct stand_in mask_functions[MASK_FUNCTIONS] = {
 	REPLACED(sigpending),
 	REPLACED(sigtimedwait),
 	REPLACED(pthread_create),
+	{"libc.so.6:getcontext", .on_entry = before_getcontext},
 	{"libc.so.6:setcontext", .on_entry = before_setcontext},
 	{"libc.so.6:swapcontext", .on_entry = before_swapcontext},
 };

@@ -15,11 +15,13 @@ struct stand_in {
 	probe_handler *on_entry;
 };
 
-#define MASK_FUNCTIONS 11
+#define MASK_FUNCTIONS 12
 extern const struct stand_in mask_functions[MASK_FUNCTIONS];
 
-/* Once, before any of them is in place. */
+/* Once, before any of them is in place; then each time that they all are, and when they are gone. */
+void masks_prepare(void);
 void masks_start(void);
+void masks_end(void);
 
 /* Whether the program believes that this thread blocks SIGTRAP. Unblocking raises one that was held back. */
 bool trap_is_blocked(void);
@@ -32,6 +34,17 @@ void trap_hold_back(void);
 bool masks_can_end(void);
 
 void raise_trap(void);
+
+/* Does for SIGTRAP what the kernel does for other signals: blocks it for the handler, then goes by the context's mask.
+ */
+typedef void signal_handler(int signal, siginfo_t *info, void *context);
+void run_signal_handler(signal_handler *handler, int signal, siginfo_t *info, void *context, bool blocks_trap);
+
+/* A child of vfork() shares our memory but not our signal state. */
+static inline bool is_borrowed(void)
+{
+	return current_pid() != process_id;
+}
 
 /* The kernel's 64 signals are a set's first word. libc's own helpers may be probed, or hold a trap. */
 static inline uint64_t *set_bits(const sigset_t *set)

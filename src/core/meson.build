@@ -10,6 +10,7 @@ integer_only = static_library(
 core = static_library(
   'core',
   files(
+    'actions.c',
     'api.c',
     'arming.c',
     'attach.c',

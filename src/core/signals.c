@@ -1,27 +1,19 @@
 /*
  * While traps exist, SIGTRAP must reach our handler. This keeps the action that the program asked for, and acts on it.
  */
+#include "core/actions.h"
 #include "core/attach.h"
 #include "core/masks.h"
 #include "core/operation.h"
 #include "core/trap.h"
 
-static void (*our_handler)(int, siginfo_t *, void *);
+static signal_handler *our_handler;
 
 /* The program's action. A writer fills the other one and then switches, so that a signal handler can read it. */
 static struct sigaction actions[2];
 static unsigned action_now;
 
-static uint64_t masks_with_trap; /* the signals whose sa_mask had SIGTRAP */
 static struct probe *stand_ins[1 + MASK_FUNCTIONS];
-
-static int (*libc_sigaction)(int, const struct sigaction *, struct sigaction *);
-
-/* A child of vfork() shares our memory but not our signal state. */
-static bool is_borrowed(void)
-{
-	return current_pid() != process_id;
-}
 
 static int set_program_action(const struct sigaction *action)
 {
@@ -40,27 +32,15 @@ static int set_program_action(const struct sigaction *action)
 
 static int our_sigaction(int signal, const struct sigaction *action, struct sigaction *old)
 {
-	uint64_t bit = signal > 0 && signal <= 64 ? SIGNAL_BIT(signal) : 0, had = LOAD(masks_with_trap) & bit;
-	struct sigaction copy, before = actions[LOAD(action_now)];
-	bool has = action && *set_bits(&action->sa_mask) & TRAP;
+	struct sigaction before;
 
-	if (signal == SIGTRAP) {
-		if (action && !is_borrowed())
-			set_program_action(action);
-		if (old)
-			*old = before;
-		return 0;
-	}
-	if (has) {
-		copy = *action;
-		*set_bits(&copy.sa_mask) &= ~TRAP;
-	}
-	if (libc_sigaction(signal, has ? &copy : action, old))
-		return -1;
-	if (old && had)
-		*set_bits(&old->sa_mask) |= TRAP;
-	if (action && has != !!had && !is_borrowed())
-		__atomic_fetch_xor(&masks_with_trap, bit, __ATOMIC_RELAXED);
+	if (signal != SIGTRAP)
+		return action_change(signal, action, old);
+	before = actions[LOAD(action_now)];
+	if (action && !is_borrowed())
+		set_program_action(action);
+	if (old)
+		*old = before;
 	return 0;
 }
 
@@ -100,17 +80,6 @@ static bool restore_functions(void)
 	return true;
 }
 
-/* Sets again each action whose mask has SIGTRAP or had it, through `set`. */
-static void rewrite_masks(int (*set)(int, const struct sigaction *, struct sigaction *))
-{
-	for (int signal = 1; signal <= 64; signal++) {
-		struct sigaction action;
-
-		if (signal != SIGTRAP && our_sigaction(signal, NULL, &action) == 0 && *set_bits(&action.sa_mask) & TRAP)
-			set(signal, &action, NULL);
-	}
-}
-
 /* NOLINTNEXTLINE(misc-no-recursion): see groups_patch() */
 int signals_take(void (*handler)(int, siginfo_t *, void *))
 {
@@ -118,7 +87,7 @@ int signals_take(void (*handler)(int, siginfo_t *, void *))
 	int error;
 
 	if (!our_handler)
-		masks_start();
+		masks_prepare();
 	our_handler = handler;
 	if (!stand_ins[0])
 		sigaction(SIGTRAP, NULL, &actions[action_now]);
@@ -128,7 +97,8 @@ int signals_take(void (*handler)(int, siginfo_t *, void *))
 		return error;
 	}
 	action = actions[action_now];
-	rewrite_masks(our_sigaction);
+	masks_start();
+	actions_take();
 	return set_program_action(&action);
 }
 
@@ -136,11 +106,10 @@ bool signals_give_back(void)
 {
 	if (!masks_can_end() || !restore_functions())
 		return false;
-	rewrite_masks(libc_sigaction);
-	masks_with_trap = 0;
+	actions_give_back();
 	libc_sigaction(SIGTRAP, &actions[action_now], NULL);
 	*operation_signal_mask() |= trap_is_blocked() ? TRAP : 0;
-	trap_set_blocked(false);
+	masks_end();
 	return true;
 }
 
@@ -163,10 +132,6 @@ void signals_forward(siginfo_t *info, void *context)
 	if (action.sa_flags & SA_RESETHAND)
 		set_program_action(&by_default);
 	set_signal_mask(SIG_BLOCK, &mask, NULL);
-	trap_set_blocked(!(action.sa_flags & SA_NODEFER) || *set_bits(&action.sa_mask) & TRAP);
-	if (action.sa_flags & SA_SIGINFO)
-		action.sa_sigaction(SIGTRAP, info, context);
-	else
-		action.sa_handler(SIGTRAP);
-	trap_set_blocked(false);
+	run_signal_handler(action.sa_sigaction, SIGTRAP, info, context,
+			   !(action.sa_flags & SA_NODEFER) || *set_bits(&action.sa_mask) & TRAP);
 }

@@ -174,6 +174,233 @@ TEST(a_trap_works_in_a_handler_that_blocks_everything)
 	assert_true(sigismember(&seen.sa_mask, SIGTRAP));
 }
 
+static volatile bool blocked_in_handler, blocked_in_context;
+static volatile int traps_in_handler;
+
+static void set_handler(int signal, void (*handler)(int, siginfo_t *, void *), bool blocks_all)
+{
+	struct sigaction action = {.sa_sigaction = handler, .sa_flags = SA_SIGINFO};
+
+	if (blocks_all)
+		sigfillset(&action.sa_mask);
+	assert_int_equal(sigaction(signal, &action, NULL), 0);
+}
+
+static void flip_own_mask(int signal, siginfo_t *info, void *context)
+{
+	set_blocked(is_blocked() ? SIG_UNBLOCK : SIG_BLOCK);
+	trapped(0);
+}
+
+static void flip_saved_mask(int signal, siginfo_t *info, void *context)
+{
+	sigset_t *saved = &((ucontext_t *)context)->uc_sigmask;
+
+	blocked_in_context = sigismember(saved, SIGTRAP);
+	(blocked_in_context ? sigdelset : sigaddset)(saved, SIGTRAP);
+}
+
+static void set_trap_blocked(int how)
+{
+	sigset_t set;
+
+	sigemptyset(&set);
+	sigaddset(&set, SIGTRAP);
+	assert_int_equal(sigprocmask(how, &set, NULL), 0);
+}
+
+/* What the kernel does with no probe is what has to hold with one. */
+static void check_alike_under_traps(void (*check)(void))
+{
+	struct probe *probe;
+
+	check();
+	probe = attach("trapped", forced());
+	check();
+	assert_true(tally.entries > 0);
+	detach(probe);
+	check();
+}
+
+static void check_handler_returns(void)
+{
+	for (int round = 0; round < 2; round++) {
+		raise(SIGUSR1);
+		assert_int_equal(is_blocked(), round);
+		raise(SIGUSR2);
+		assert_int_equal(blocked_in_context, round);
+		assert_int_equal(is_blocked(), !round);
+		trapped(0);
+	}
+}
+
+TEST(a_handlers_return_brings_back_the_mask_in_its_context)
+{
+	set_handler(SIGUSR1, flip_own_mask, false);
+	set_handler(SIGUSR2, flip_saved_mask, false);
+	check_alike_under_traps(check_handler_returns);
+}
+
+static void raise_sigtrap(int signal, siginfo_t *info, void *context)
+{
+	blocked_in_handler = is_blocked();
+	raise(SIGTRAP);
+	traps_in_handler = own_traps;
+}
+
+static void check_handler_masks(void)
+{
+	for (int blocks_all = 0; blocks_all < 2; blocks_all++) {
+		own_traps = 0;
+		set_handler(SIGUSR1, raise_sigtrap, blocks_all);
+		raise(SIGUSR1);
+		assert_int_equal(blocked_in_handler, blocks_all);
+		assert_int_equal(traps_in_handler, !blocks_all);
+		assert_int_equal(own_traps, 1);
+	}
+}
+
+TEST(a_handlers_mask_holds_sigtrap_back_until_it_returns)
+{
+	signal(SIGTRAP, own_handler);
+	check_alike_under_traps(check_handler_masks);
+}
+
+static ucontext_t outside, inside;
+
+static void note_mask_for_ever(void)
+{
+	for (;;) {
+		blocked_in_context = is_blocked();
+		trapped(0);
+		swapcontext(&inside, &outside);
+	}
+}
+
+static void switch_away(int signal, siginfo_t *info, void *context)
+{
+	swapcontext(&outside, &inside);
+	blocked_in_handler = is_blocked();
+}
+
+static void check_contexts(void)
+{
+	static char stack[1 << 17];
+
+	for (int in = 0; in < 2; in++) {
+		set_trap_blocked(in ? SIG_BLOCK : SIG_UNBLOCK);
+		getcontext(&inside);
+		inside.uc_stack = (stack_t){.ss_sp = stack, .ss_size = sizeof stack};
+		makecontext(&inside, note_mask_for_ever, 0);
+		for (int out = 2; out--;) {
+			set_trap_blocked(out ? SIG_BLOCK : SIG_UNBLOCK);
+			swapcontext(&outside, &inside);
+			assert_int_equal(blocked_in_context, in);
+			assert_int_equal(is_blocked(), out);
+		}
+		raise(SIGUSR1);
+		assert_int_equal(blocked_in_context, in);
+		assert_true(blocked_in_handler && !is_blocked());
+	}
+}
+
+TEST(each_context_has_its_own_mask)
+{
+	set_handler(SIGUSR1, switch_away, true);
+	check_alike_under_traps(check_contexts);
+}
+
+static void check_spawn(void)
+{
+	posix_spawnattr_t blocks_none;
+	pid_t child;
+
+	posix_spawnattr_init(&blocks_none);
+	posix_spawnattr_setflags(&blocks_none, POSIX_SPAWN_SETSIGMASK);
+	set_trap_blocked(SIG_BLOCK);
+	if (posix_spawn(&child, "/bin/true", NULL, &blocks_none, (char *[]){"true", NULL}, environ) == 0)
+		waitpid(child, NULL, 0);
+	assert_true(is_blocked());
+	trapped(0);
+	set_trap_blocked(SIG_UNBLOCK);
+}
+
+TEST(a_spawned_child_leaves_its_parents_mask_alone)
+{
+	check_alike_under_traps(check_spawn);
+}
+
+static void assert_action(int signal, void (*handler)(int), bool blocks_trap)
+{
+	struct sigaction seen;
+
+	assert_int_equal(sigaction(signal, NULL, &seen), 0);
+	assert_ptr_equal(seen.sa_handler, handler);
+	assert_int_equal(seen.sa_flags & (SA_SIGINFO | SA_RESTART), SA_RESTART);
+	assert_int_equal(sigismember(&seen.sa_mask, SIGTRAP), blocks_trap);
+}
+
+TEST(actions_read_as_they_were_set_during_traps_and_after)
+{
+	struct sigaction once = {.sa_handler = own_handler, .sa_flags = SA_RESETHAND | SA_RESTART};
+	struct probe *probe;
+
+	sigfillset(&once.sa_mask);
+	signal(SIGHUP, own_handler);
+	probe = attach("trapped", forced());
+	sigaction(SIGUSR1, &once, NULL);
+	sigaction(SIGUSR2, &once, NULL);
+	raise(SIGUSR2);
+	for (int round = 0; round < 2; round++) {
+		assert_action(SIGHUP, own_handler, false);
+		assert_action(SIGUSR1, own_handler, true);
+		assert_action(SIGUSR2, SIG_DFL, true);
+		if (!round)
+			detach(probe);
+	}
+}
+
+TEST(handlers_past_the_last_relay_still_run)
+{
+	struct sigaction action = {.sa_flags = SA_RESTART};
+
+	sigfillset(&action.sa_mask);
+	attach("trapped", forced());
+	for (uintptr_t i = 0; i <= 100; i++) {
+		action.sa_handler = i < 100 ? (void (*)(int))(4096 + 16 * i) : own_handler;
+		assert_int_equal(sigaction(SIGUSR1, &action, NULL), 0);
+		assert_action(SIGUSR1, action.sa_handler, true);
+	}
+	raise(SIGUSR1);
+	assert_int_equal(own_traps, 1);
+	assert_int_equal(tally.entries, 1);
+}
+
+static void *frames[32];
+static int frame_count;
+
+static void take_backtrace(struct probe_hit *hit, void *data)
+{
+	frame_count = probe_backtrace(hit, frames, 32);
+}
+
+TEST(a_backtrace_from_a_signal_handler_is_the_same_under_traps)
+{
+	int counts[2];
+
+	signal(SIGUSR1, own_handler);
+	for (int round = 0; round < 2; round++) {
+		struct probe_opts opts = PROBE_OPTS(.on_entry = take_backtrace, .flags = round ? PROBE_FORCE_TRAP : 0);
+		struct probe *probe = attach("trapped", opts);
+
+		raise(SIGUSR1);
+		counts[round] = frame_count;
+		detach(probe);
+	}
+	assert_true(counts[0] > 2);
+	assert_int_equal(counts[1], counts[0]);
+}
+
 TEST(an_unhandled_sigtrap_still_kills)
 {
 	int status;

@@ -1,0 +1,17 @@
+/*
+ * The program's actions for other signals, while traps exist. The kernel changes a thread's mask around a handler, and
+ * knows nothing of the SIGTRAP that we keep out of it. So handlers run through a relay, which does the same for that.
+ */
+#pragma once
+
+#include <signal.h>
+
+/* libc's own, while it is replaced. */
+extern int (*libc_sigaction)(int signal, const struct sigaction *action, struct sigaction *old);
+
+/* sigaction(), for any signal but SIGTRAP. */
+int action_change(int signal, const struct sigaction *action, struct sigaction *old);
+
+/* Puts the relays in front of the actions that exist, and takes them away. */
+void actions_take(void);
+void actions_give_back(void);
