@@ -97,9 +97,9 @@ def figures(output: str) -> dict[str, float]:
     return {pair[0]: float(pair[1]) for pair in pairs if len(pair) == 2 and pair[1].replace(".", "").isdigit()}
 
 
-def expect(hits: float, wanted: float) -> None:
-    if hits != wanted:
-        raise SystemExit(f"a probe fired {hits} times, not {wanted}")
+def expect(hits: float, least: float, most: float | None = None) -> None:
+    if not least <= hits <= (least if most is None else most):
+        raise SystemExit(f"a probe fired {hits} times, not {least}" + ("" if most is None else f" to {most}"))
 
 
 def in_turns(rounds: int, rows: Mapping[str, Callable[[], float]]) -> dict[str, list[float]]:

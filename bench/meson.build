@@ -9,6 +9,7 @@ foreach name : ['loop', 'ticker']
   executable(name, name + '.c')
 endforeach
 shared_module('redis', 'redis.c', name_prefix: '', link_with: rows, dependencies: bench_deps)
+shared_module('memrchr', 'memrchr.c', name_prefix: '')
 executable('loop-probed', 'loop.c', c_args: '-DLIBPROBE', dependencies: libprobe_dep)
 
 if isa == 'x86_64'

@@ -43,6 +43,8 @@ def startup(bench: Bench) -> list[Table]:
     probed: list[Word] = [*bench.under("count", "libc:getppid"), "--", need("true")]
     times = in_turns(300, {"plain": partial(seconds, need("true")), "probed": partial(seconds, *probed)})
     expect(bench.calls("count"), 0)
+    run(*probed[:-1], need("dash"), "-c", ":")  # which sets $PPID
+    expect(bench.calls("count"), 1)
     rows: list[list[Cell]] = []
     for name, pick in (("best", 0), ("median", len(times["plain"]) // 2)):
         plain, with_probe = (sorted(times[way])[pick] * 1e3 for way in ("plain", "probed"))
@@ -56,10 +58,12 @@ def longest_pause(bench: Bench, attach: bool) -> float:
         ticker.stdout.readline()
         if attach:
             run(*bench.under("count", "tick"), "-p", ticker.pid, "-d", "0.03")
-            expect(bench.calls("count") > 0, True)
         else:
             time.sleep(0.05)
-        return figures(ticker.communicate()[0])["pause"]
+        seen = figures(ticker.communicate()[0])
+    if attach:
+        expect(bench.calls("count"), max(seen["surely"], 1), seen["perhaps"])
+    return seen["pause"]
 
 
 def pause(bench: Bench) -> list[Table]:
@@ -144,16 +148,16 @@ def grep(bench: Bench) -> list[Table]:
     (bench.folder / "large").write_text(block * 100)
     (bench.folder / "small").write_text(block[:5000])
     probed: list[Word] = [*bench.under("count", "libc:memrchr"), "--"]
+    search = [need("grep"), "-c", "a[b-e]"]
     rows = {
-        f"{size} {way}": partial(
-            seconds, *(probed if way == "probed" else []), need("grep"), "-c", "a[b-e]", bench.folder / size
-        )
+        f"{size} {way}": partial(seconds, *(probed if way == "probed" else []), *search, bench.folder / size)
         for size in ("small", "large")
         for way in ("plain", "probed")
     }
     times = in_turns(21, rows)
     hits = bench.calls("count")
-    expect(hits >= int(run(need("grep"), "-c", "a[b-e]", bench.folder / "large")), True)
+    interposed = run("env", f"LD_PRELOAD={bench.own('memrchr.so')}", *search, bench.folder / "large")
+    expect(hits, figures(interposed)["calls"])
     plain, with_probe = (min(times[f"large {way}"]) - min(times[f"small {way}"]) for way in ("plain", "probed"))
     rate = hits / plain / 1e6
     row: list[Cell] = [plain * 1e3, rate, f"{with_probe / plain - 1:+.1%}", f"{(with_probe / plain - 1) / rate:+.2%}"]
@@ -175,6 +179,8 @@ def sqlite(bench: Bench) -> list[Table]:
     times = in_turns(9, {"record": rows["record"], "uftrace": lambda: timed(need("uftrace"), *uftrace)})
     # Short runs need more turns to meet a quiet moment.
     times |= in_turns(30, {"unprobed": timed, "count": rows["count"]})
+    # The two count in different ways. _start takes no return probe, so it is not recorded.
+    expect(bench.calls("count"), bench.calls("record") + 1)
     base = min(times["unprobed"])
     table: list[list[Cell]] = [["unprobed", base * 1e3, 1.0, "", ""]]
     for name in ("count", "record", "uftrace"):

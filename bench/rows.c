@@ -19,6 +19,11 @@ MEASURED void count_hit(struct probe_hit *hit, void *data)
 	hits++;
 }
 
+uint64_t hits_counted(void)
+{
+	return hits;
+}
+
 static void read_hit(struct probe_hit *hit, void *data)
 {
 	(void)data;

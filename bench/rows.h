@@ -44,3 +44,4 @@ double thread_ns(void);
 double wall_ns(void);
 
 void count_hit(struct probe_hit *hit, void *data);
+uint64_t hits_counted(void);
