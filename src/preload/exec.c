@@ -1,7 +1,9 @@
 #include "preload/exec.h"
 
-#include <elf.h>
 #include <fcntl.h>
+#include <gnu/lib-names.h>
+#include <link.h>
+#include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -33,16 +35,30 @@ static enum exec_outlook outlook_of_file(int fd)
 	return EXEC_LEAVES_SHIM;
 }
 
-/* The kernel reads the path first, since it may be a bad pointer. A search along PATH tries many that are not there. */
-enum exec_outlook exec_foresee(const char *path, char *const environment[], const char *words)
+/* A descriptor that is given to exec() need not be open for reading. */
+static int open_program(const struct exec_call *call)
 {
+	char path[32];
+
+	if (*call->path)
+		return openat(call->directory, call->path, O_RDONLY | O_CLOEXEC);
+	snprintf(path, sizeof path, "/proc/self/fd/%d", call->directory);
+	return open(path, O_RDONLY | O_CLOEXEC);
+}
+
+/* The kernel reads the path first, since it may be a bad pointer. A search along PATH tries many that are not there. */
+enum exec_outlook exec_foresee(const struct exec_call *call, const char *words)
+{
+	char *const *environment = call->environment;
 	enum exec_outlook outlook;
 	struct stat status;
 	int fd;
 
-	if (!path || stat(path, &status) || !S_ISREG(status.st_mode) || access(path, X_OK))
+	if (!call->path || fstatat(call->directory, call->path, &status, call->flags) || !S_ISREG(status.st_mode) ||
+	    (*call->path ? faccessat(call->directory, call->path, X_OK, 0)
+			 : !(status.st_mode & (S_IXUSR | S_IXGRP | S_IXOTH))))
 		return EXEC_FAILS;
-	fd = open(path, O_RDONLY | O_CLOEXEC);
+	fd = open_program(call);
 	outlook = outlook_of_file(fd);
 	if (fd >= 0)
 		close(fd);
@@ -51,4 +67,29 @@ enum exec_outlook exec_foresee(const char *path, char *const environment[], cons
 	     strcmp(variable_in(environment, "PROBE="), words) != 0))
 		return EXEC_LEAVES_SHIM;
 	return outlook;
+}
+
+static int has_dynamic_string(struct dl_phdr_info *module, size_t size, void *name)
+{
+	const Elf64_Dyn *entry = NULL;
+	uintptr_t strings = 0;
+	size_t length = 0;
+
+	(void)size;
+	for (size_t i = 0; i < module->dlpi_phnum; i++)
+		if (module->dlpi_phdr[i].p_type == PT_DYNAMIC)
+			entry = (const Elf64_Dyn *)(module->dlpi_addr + module->dlpi_phdr[i].p_vaddr);
+	for (; entry && entry->d_tag != DT_NULL; entry++) {
+		strings = entry->d_tag == DT_STRTAB ? entry->d_un.d_ptr : strings;
+		length = entry->d_tag == DT_STRSZ ? entry->d_un.d_val : length;
+	}
+	/* The loader relocates the entry only where it can write. */
+	strings += strings < module->dlpi_addr ? module->dlpi_addr : 0;
+	return length && !strstr(module->dlpi_name, LIBC_SO) &&
+	       memmem((const void *)strings, length, name, strlen(name) + 1);
+}
+
+bool is_imported(const char *name)
+{
+	return dl_iterate_phdr(has_dynamic_string, (void *)name);
 }

@@ -1,6 +1,7 @@
 #include "preload/standalone.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -63,9 +64,9 @@ static void report_and_exit(int status)
 	libc_exit(status);
 }
 
-static OUT_OF_LINE bool hand_on(const char *path, char *const environment[])
+static OUT_OF_LINE bool hand_on(const struct exec_call *call)
 {
-	enum exec_outlook outlook = exec_foresee(path, environment, given_words.data);
+	enum exec_outlook outlook = exec_foresee(call, given_words.data);
 	bool done;
 
 	if (outlook != EXEC_LOADS_SHIM || !lock())
@@ -77,7 +78,7 @@ static OUT_OF_LINE bool hand_on(const char *path, char *const environment[])
 }
 
 /* A crash handler's stack has no room for that. A trace is written as it goes, so it loses only the open calls. */
-static void before_execve(struct probe_hit *hit, void *data)
+static void before_exec(const struct probe_hit *hit, struct exec_call call)
 {
 	static const char lost[] =
 		"probe: the results so far cannot be handed on to the next program of this process\n";
@@ -85,29 +86,58 @@ static void before_execve(struct probe_hit *hit, void *data)
 	int cancel_state;
 	stack_t stack;
 
-	(void)data;
 	if (current_pid() != reporting_pid || !(shared->lanes_used || shared->missed) || hit->skipped)
 		return;
 	probe_mute();
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-	if ((sigaltstack(NULL, &stack) || stack.ss_flags & SS_ONSTACK ||
-	     !hand_on((char *)probe_arg(hit, 0), (char **)probe_arg(hit, 2))) &&
+	if ((sigaltstack(NULL, &stack) || stack.ss_flags & SS_ONSTACK || !hand_on(&call)) &&
 	    collector->options.mode != TRACE)
 		out_write(&notes, lost, strlen(lost));
 	pthread_setcancelstate(cancel_state, NULL);
 	probe_unmute();
 }
 
-/* Of libc's functions for exec(), only fexecve and execveat avoid execve. Patching those would double our start-up. */
+static void before_execve(struct probe_hit *hit, void *data)
+{
+	(void)data;
+	before_exec(hit, (struct exec_call){AT_FDCWD, (char *)probe_arg(hit, 0), (char **)probe_arg(hit, 2)});
+}
+
+static void before_fexecve(struct probe_hit *hit, void *data)
+{
+	(void)data;
+	before_exec(hit, (struct exec_call){(int)probe_arg(hit, 0), "", (char **)probe_arg(hit, 2), AT_EMPTY_PATH});
+}
+
+static void before_execveat(struct probe_hit *hit, void *data)
+{
+	(void)data;
+	before_exec(hit, (struct exec_call){(int)probe_arg(hit, 0), (char *)probe_arg(hit, 1),
+					    (char **)probe_arg(hit, 3), (int)probe_arg(hit, 4)});
+}
+
+static void watch_exec(const char *target, probe_handler *handler)
+{
+	struct probe_opts opts = PROBE_OPTS(.on_entry = handler);
+	struct probe *probe;
+
+	if (probe_attach(target, &opts, &probe))
+		out_printf(&notes, "probe: results will not outlast exec(): %s\n", probe_last_error());
+}
+
+/* Of libc's functions for exec(), only two avoid execve. Patching them doubles our start-up, and few programs call
+ * them. */
 static void watch_endings(void)
 {
-	struct probe_opts opts = PROBE_OPTS(.on_entry = before_execve);
 	struct probe *probe;
 
 	if (probe_replace("libc.so.6:_exit", (void *)report_and_exit, (void **)&libc_exit, &probe))
 		out_printf(&notes, "probe: a process that leaves by _exit() will not report: %s\n", probe_last_error());
-	if (probe_attach("libc.so.6:execve", &opts, &probe))
-		out_printf(&notes, "probe: results will not outlast exec(): %s\n", probe_last_error());
+	watch_exec("libc.so.6:execve", before_execve);
+	if (is_imported("fexecve"))
+		watch_exec("libc.so.6:fexecve", before_fexecve);
+	if (is_imported("execveat"))
+		watch_exec("libc.so.6:execveat", before_execveat);
 }
 
 /* A child starts from nothing. */

@@ -113,6 +113,11 @@ class Standalone(Case):
         text = self.shim("trace execve(path:str)", *chain[3:]).stderr
         self.assertRegex(text, r'"/etc/passwd"\) = -1 EACCES\n.*ENOENT\n.*subject"\) <never returned>\n$')
 
+    def test_results_outlast_exec_by_descriptor(self):
+        for how in ("fexecve", "execveat"):
+            result = self.shim("count libc:getppid", FIXTURES / "execs", how, FIXTURES, "execs")
+            self.assertRegex(result.stderr, r"^ +calls.*\n +3  libc.so.6:getppid\n$")
+
     def test_exec_leaves_no_descriptor_and_says_when_results_are_lost(self):
         listing = [program("ls"), "/proc/self/fd"]
         result = self.shim("count work", SUBJECT, "exec", 2, *listing)
