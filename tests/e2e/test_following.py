@@ -57,7 +57,9 @@ class Following(Case):
     def test_a_dead_or_stopped_probe_never_hangs_the_program(self):
         for how in (signal.SIGKILL, signal.SIGSTOP):
             script = f"echo ready; read line; {SUBJECT} work 3000000; echo done"
-            process = self.start(PROBE, "record", "work", "-o", self.folder / "out", "--", program("sh"), "-c", script)
+            words = ["record", "work", "-o", self.folder / "out", "--", program("sh"), "-c", script]
+            # In our process group, the kernel would continue it if that group were orphaned meanwhile.
+            process = self.start(PROBE, *words, start_new_session=True)
             process.stdout.readline()
             process.send_signal(how)
             print(file=process.stdin, flush=True)
