@@ -1,14 +1,49 @@
 #include "core/actions.h"
 
+#include <time.h>
+
 #include "core/masks.h"
 
 #define RELAYS 64
 #define RACES_MAX 100
+#define LOCK_NAP_NS 50000
+#define LOCK_NAPS 20000
+#define CONTEXT_NEAR 1024 /* how far above a handler's frame the kernel puts these */
+#define INFO_NEAR 8192
 
 int (*libc_sigaction)(int, const struct sigaction *, struct sigaction *);
 
 /* A bit for each signal whose action the kernel has without SIGTRAP in its mask, and with SA_SIGINFO added. */
 static uint64_t masks_with_trap, without_info;
+
+static uint64_t lock_owner;
+
+/* The owner may be a thread of the process that we were forked from, or have left by longjmp() from a probe's handler.
+ */
+struct actions_lock actions_lock(void)
+{
+	static const struct timespec nap = {0, LOCK_NAP_NS};
+	const uint64_t all = ~SYNCHRONOUS_SIGNALS, me = (uint64_t)current_pid() << 32 | current_tid();
+	struct actions_lock lock;
+
+	set_signal_mask(SIG_BLOCK, &all, &lock.mask);
+	lock.taken = LOAD(lock_owner) != me && !is_borrowed();
+	for (int naps = 0; lock.taken; naps++) {
+		uint64_t owner = LOAD(lock_owner);
+
+		if ((owner >> 32 != me >> 32 || naps >= LOCK_NAPS) && SWAP_IF(lock_owner, &owner, me))
+			break;
+		arch_syscall(SYS_nanosleep, (long)&nap, 0, 0, 0, 0, 0);
+	}
+	return lock;
+}
+
+void actions_unlock(struct actions_lock lock)
+{
+	if (lock.taken)
+		STORE(lock_owner, 0);
+	set_signal_mask(SIG_SETMASK, &lock.mask, NULL);
+}
 
 /* clang-format off */
 #define EIGHT(use, n) use(n##0) use(n##1) use(n##2) use(n##3) use(n##4) use(n##5) use(n##6) use(n##7)
@@ -20,9 +55,19 @@ static uint64_t masks_with_trap, without_info;
 /* Each relay serves one handler for good, so the kernel still changes a handler and its flags in one step. */
 static signal_handler *handlers[RELAYS];
 
+/*
+ * A program can learn a relay's address: by a raw system call, or by a call that was under way as we took over. It may
+ * then call it with the signal's number alone.
+ */
 static OUT_OF_LINE void relay(int signal, siginfo_t *info, void *context, size_t index)
 {
-	run_signal_handler(LOAD(handlers[index]), signal, info, context, LOAD(masks_with_trap) & SIGNAL_BIT(signal));
+	uintptr_t here = (uintptr_t)__builtin_frame_address(0);
+	signal_handler *handler = LOAD(handlers[index]);
+
+	if ((uintptr_t)context - here < CONTEXT_NEAR && (uintptr_t)info - here < INFO_NEAR && info->si_signo == signal)
+		run_signal_handler(handler, signal, info, context, LOAD(masks_with_trap) & SIGNAL_BIT(signal));
+	else
+		handler(signal, info, context);
 }
 
 #define DEFINE_RELAY(n)                                                   \
@@ -125,7 +170,8 @@ static void set_again(int signal, int (*set)(int, const struct sigaction *, stru
 	if (signal == SIGTRAP || action_change(signal, NULL, &wanted) ||
 	    !(has_handler(&wanted) || (LOAD(masks_with_trap) | LOAD(without_info)) & SIGNAL_BIT(signal)))
 		return;
-	/* If another thread has set one meanwhile, that is put back. */
+	/* A call that entered libc before it was replaced takes no lock. If it has set one meanwhile, that is put back.
+	 */
 	expected = wanted;
 	for (int tries = 0; tries < RACES_MAX && set(signal, &wanted, &found) == 0 && !are_alike(&found, &expected);
 	     tries++) {

@@ -5,9 +5,19 @@
 #pragma once
 
 #include <signal.h>
+#include <stdbool.h>
+#include <stdint.h>
 
 /* libc's own, while it is replaced. */
 extern int (*libc_sigaction)(int signal, const struct sigaction *action, struct sigaction *old);
+
+/* Keeps other threads from changing an action, and blocks signals meanwhile. The rest here is called under it. */
+struct actions_lock {
+	uint64_t mask;
+	bool taken;
+};
+struct actions_lock actions_lock(void);
+void actions_unlock(struct actions_lock lock);
 
 /* sigaction(), for any signal but SIGTRAP. */
 int action_change(int signal, const struct sigaction *action, struct sigaction *old);

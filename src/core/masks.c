@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <pthread.h>
 #include <sys/epoll.h>
+#include <sys/mman.h>
 #include <sys/select.h>
 #include <ucontext.h>
 
@@ -12,7 +13,14 @@
 static bool started, libc_masks_contexts;
 static unsigned blocking_threads;
 static pthread_key_t exit_key = KEYS_WITHOUT_MALLOC;
-static THREAD_LOCAL bool blocked, pending;
+static THREAD_LOCAL bool pending;
+
+/* Counts the times that traps began. A thread that blocked SIGTRAP just as they ended may keep an old number. */
+static unsigned period;
+static THREAD_LOCAL unsigned blocked_in;
+
+/* On a page that is zeroed in a copy of the process, which tells _Fork() from vfork(). */
+static bool *is_uncopied;
 
 static struct {
 	int (*pthread_sigmask)(int, const sigset_t *, sigset_t *);
@@ -40,17 +48,29 @@ void raise_trap(void)
 	arch_syscall(SYS_tgkill, current_pid(), current_tid(), SIGTRAP, 0, 0, 0);
 }
 
+bool is_borrowed(void)
+{
+	return current_pid() != process_id && !this_thread.forking && (!is_uncopied || *is_uncopied);
+}
+
+bool trap_is_blocked(void)
+{
+	return blocked_in && blocked_in == LOAD(period);
+}
+
 void trap_set_blocked(bool now)
 {
-	if (now != blocked)
-		ADD(blocking_threads, now ? 1 : -1);
-	if (now && !blocked && exit_key < KEYS_WITHOUT_MALLOC) {
+	unsigned next = now ? LOAD(period) : 0;
+
+	if (next == blocked_in || is_borrowed())
+		return;
+	ADD(blocking_threads, !!next - !!__atomic_exchange_n(&blocked_in, next, __ATOMIC_RELAXED));
+	if (now && exit_key < KEYS_WITHOUT_MALLOC) {
 		probe_mute();
 		pthread_setspecific(exit_key, &exit_key);
 		probe_unmute();
 	}
-	blocked = now;
-	if (!blocked && pending) {
+	if (!now && pending) {
 		pending = false;
 		raise_trap();
 	}
@@ -65,13 +85,30 @@ static void on_exit_thread(void *unused)
 
 void masks_prepare(void)
 {
-	pthread_key_create(&exit_key, on_exit_thread);
+	if (!period) {
+		pthread_key_create(&exit_key, on_exit_thread);
+		is_uncopied = map_sparse(sizeof *is_uncopied);
+	}
+	if (is_uncopied) {
+		madvise(is_uncopied, sizeof *is_uncopied, MADV_WIPEONFORK);
+		*is_uncopied = true;
+	}
+	STORE(period, period + 1);
+	trap_set_blocked(false);
+}
+
+void masks_after_fork(void)
+{
+	if (is_uncopied)
+		*is_uncopied = true;
+	blocking_threads = !!blocked_in;
+	pending = false;
 }
 
 /* On some ISAs the functions for contexts call sigprocmask(), and so need nothing more. */
 void masks_start(void)
 {
-	const bool before = blocked;
+	const bool before = trap_is_blocked();
 	ucontext_t context;
 
 	trap_set_blocked(true);
@@ -87,28 +124,24 @@ void masks_end(void)
 	trap_set_blocked(false);
 }
 
-bool trap_is_blocked(void)
-{
-	return blocked;
-}
-
 void trap_hold_back(void)
 {
-	pending = blocked;
+	pending = trap_is_blocked();
 }
 
 bool masks_can_end(void)
 {
-	return LOAD(blocking_threads) <= blocked && !pending;
+	return LOAD(blocking_threads) <= trap_is_blocked() && !pending;
 }
 
 void run_signal_handler(signal_handler *handler, int signal, siginfo_t *info, void *context, bool blocks_trap)
 {
-	uint64_t spare = 0, *saved = context ? set_bits(&((ucontext_t *)context)->uc_sigmask) : &spare;
+	uint64_t *saved = set_bits(&((ucontext_t *)context)->uc_sigmask);
 	bool blocks_after;
 
-	*saved |= blocked ? TRAP : 0;
-	trap_set_blocked(blocked || blocks_trap);
+	*saved |= trap_is_blocked() && LOAD(started) ? TRAP : 0;
+	if (blocks_trap && LOAD(started))
+		trap_set_blocked(true);
 	handler(signal, info, context);
 	blocks_after = *saved & TRAP && LOAD(started);
 	*saved &= blocks_after ? ~TRAP : UINT64_MAX;
@@ -117,7 +150,7 @@ void run_signal_handler(signal_handler *handler, int signal, siginfo_t *info, vo
 
 static int our_pthread_sigmask(int how, const sigset_t *set, sigset_t *old)
 {
-	bool named = set && *set_bits(set) & TRAP, before = blocked, blocks = named && how != SIG_UNBLOCK;
+	bool named = set && *set_bits(set) & TRAP, before = trap_is_blocked(), blocks = named && how != SIG_UNBLOCK;
 	sigset_t copy;
 	int error = libc.pthread_sigmask(how, how == SIG_UNBLOCK ? set : without_trap(set, &copy), old);
 
@@ -125,7 +158,7 @@ static int our_pthread_sigmask(int how, const sigset_t *set, sigset_t *old)
 		return error;
 	if (old && before)
 		*set_bits(old) |= TRAP;
-	if (set && (named || how == SIG_SETMASK) && blocks != blocked && !is_borrowed())
+	if (set && (named || how == SIG_SETMASK))
 		trap_set_blocked(blocks);
 	return 0;
 }
@@ -140,12 +173,12 @@ struct waiting {
 /* Returns false if a pending SIGTRAP has interrupted the wait already. */
 static bool begin_wait(struct waiting *waiting, const sigset_t *set)
 {
-	bool blocks = set ? *set_bits(set) & TRAP : blocked, interrupted = pending && !blocks;
+	bool blocks = set ? *set_bits(set) & TRAP : trap_is_blocked(), interrupted = pending && !blocks;
 
 	waiting->set = without_trap(set, &waiting->copy);
-	waiting->blocked_before = blocked;
+	waiting->blocked_before = trap_is_blocked();
 	/* The thread will block it again, so it must go on counting. */
-	if (blocked)
+	if (trap_is_blocked())
 		ADD(blocking_threads, 1);
 	trap_set_blocked(blocks);
 	if (interrupted)
@@ -253,7 +286,7 @@ static bool starts_blocked(const pthread_attr_t *attributes)
 	/* libc blocks signals behind our back before it starts a helper thread. */
 	if (!has_own)
 		set_signal_mask(SIG_BLOCK, NULL, set_bits(&set));
-	return *set_bits(&set) & TRAP || (!has_own && blocked);
+	return *set_bits(&set) & TRAP || (!has_own && trap_is_blocked());
 }
 
 /* A thread that is to start with SIGTRAP blocked counts as blocking from here on. */
@@ -298,9 +331,9 @@ static void before_getcontext(struct probe_hit *hit, void *data)
 	(void)data;
 	if (!mask)
 		return;
-	if (blocked)
+	if (trap_is_blocked())
 		set_signal_mask(SIG_BLOCK, NULL, &now);
-	mask[NOTE_WORD] = blocked ? now ^ NOTE : 0;
+	mask[NOTE_WORD] = trap_is_blocked() ? now ^ NOTE : 0;
 }
 
 static void take_mask(uint64_t *mask)

@@ -18,7 +18,7 @@ struct stand_in {
 #define MASK_FUNCTIONS 12
 extern const struct stand_in mask_functions[MASK_FUNCTIONS];
 
-/* Once, before any of them is in place; then each time that they all are, and when they are gone. */
+/* Before any of them is in place, when they all are, and when they are gone. */
 void masks_prepare(void);
 void masks_start(void);
 void masks_end(void);
@@ -41,10 +41,10 @@ typedef void signal_handler(int signal, siginfo_t *info, void *context);
 void run_signal_handler(signal_handler *handler, int signal, siginfo_t *info, void *context, bool blocks_trap);
 
 /* A child of vfork() shares our memory but not our signal state. */
-static inline bool is_borrowed(void)
-{
-	return current_pid() != process_id;
-}
+bool is_borrowed(void);
+
+/* In the child. */
+void masks_after_fork(void);
 
 /* The kernel's 64 signals are a set's first word. libc's own helpers may be probed, or hold a trap. */
 static inline uint64_t *set_bits(const sigset_t *set)

@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "core/backtrace.h"
 #include "core/error.h"
+#include "core/masks.h"
 #include "core/returns.h"
 #include "core/thread.h"
 
@@ -45,6 +46,12 @@ static void after_fork(void)
 	probe_unmute();
 }
 
+static void after_fork_in_child(void)
+{
+	masks_after_fork();
+	after_fork();
+}
+
 static int start(void)
 {
 	static bool started;
@@ -78,7 +85,7 @@ static int with_loader_lock(struct dl_phdr_info *info, size_t size, void *unused
 
 static void watch_forks(void)
 {
-	pthread_atfork(before_fork, after_fork, after_fork);
+	pthread_atfork(before_fork, after_fork, after_fork_in_child);
 }
 
 int operation_run(int (*work)(void *), void *context)

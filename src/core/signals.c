@@ -9,6 +9,9 @@
 
 static signal_handler *our_handler;
 
+/* Whether the kernel has our actions. It changes under the lock, and only while sigaction() is replaced. */
+static bool holding;
+
 /* The program's action. A writer fills the other one and then switches, so that a signal handler can read it. */
 static struct sigaction actions[2];
 static unsigned action_now;
@@ -30,18 +33,52 @@ static int set_program_action(const struct sigaction *action)
 	return result;
 }
 
-static int our_sigaction(int signal, const struct sigaction *action, struct sigaction *old)
+static int change_action(int signal, const struct sigaction *action, struct sigaction *old)
 {
-	struct sigaction before;
-
+	if (!holding)
+		return libc_sigaction(signal, action, old);
 	if (signal != SIGTRAP)
 		return action_change(signal, action, old);
-	before = actions[LOAD(action_now)];
+	*old = actions[action_now];
 	if (action && !is_borrowed())
 		set_program_action(action);
-	if (old)
-		*old = before;
 	return 0;
+}
+
+/* The program's memory may fault, so it is not touched under the lock. */
+static int our_sigaction(int signal, const struct sigaction *action, struct sigaction *old)
+{
+	struct sigaction given = action ? *action : (struct sigaction){0}, before;
+	struct actions_lock lock = actions_lock();
+	int result = change_action(signal, action ? &given : NULL, &before);
+
+	actions_unlock(lock);
+	if (old && !result)
+		*old = before;
+	return result;
+}
+
+static int hold_actions(void)
+{
+	struct actions_lock lock = actions_lock();
+	struct sigaction action;
+	int error = libc_sigaction(SIGTRAP, NULL, &action) ? -1 : set_program_action(&action);
+
+	holding = !error;
+	if (holding)
+		actions_take();
+	actions_unlock(lock);
+	return error;
+}
+
+static void release_actions(void)
+{
+	struct actions_lock lock = actions_lock();
+
+	actions_give_back();
+	libc_sigaction(SIGTRAP, &actions[action_now], NULL);
+	holding = false;
+	actions_unlock(lock);
 }
 
 /* signal() goes through this too. */
@@ -83,31 +120,33 @@ static bool restore_functions(void)
 /* NOLINTNEXTLINE(misc-no-recursion): see groups_patch() */
 int signals_take(void (*handler)(int, siginfo_t *, void *))
 {
-	struct sigaction action;
 	int error;
 
-	if (!our_handler)
-		masks_prepare();
 	our_handler = handler;
-	if (!stand_ins[0])
-		sigaction(SIGTRAP, NULL, &actions[action_now]);
+	masks_prepare();
 	error = replace_functions();
+	if (!error) {
+		masks_start();
+		error = hold_actions();
+	}
 	if (error) {
 		restore_functions();
-		return error;
+		masks_end();
 	}
-	action = actions[action_now];
-	masks_start();
-	actions_take();
-	return set_program_action(&action);
+	return error;
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): see groups_patch() */
 bool signals_give_back(void)
 {
-	if (!masks_can_end() || !restore_functions())
+	if (!masks_can_end())
 		return false;
-	actions_give_back();
-	libc_sigaction(SIGTRAP, &actions[action_now], NULL);
+	release_actions();
+	if (!masks_can_end() || !restore_functions()) {
+		replace_functions();
+		hold_actions();
+		return false;
+	}
 	*operation_signal_mask() |= trap_is_blocked() ? TRAP : 0;
 	masks_end();
 	return true;
@@ -130,7 +169,7 @@ void signals_forward(siginfo_t *info, void *context)
 		return;
 	}
 	if (action.sa_flags & SA_RESETHAND)
-		set_program_action(&by_default);
+		our_sigaction(SIGTRAP, &by_default, NULL);
 	set_signal_mask(SIG_BLOCK, &mask, NULL);
 	run_signal_handler(action.sa_sigaction, SIGTRAP, info, context,
 			   !(action.sa_flags & SA_NODEFER) || *set_bits(&action.sa_mask) & TRAP);

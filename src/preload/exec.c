@@ -76,15 +76,18 @@ static int has_dynamic_string(struct dl_phdr_info *module, size_t size, void *na
 	size_t length = 0;
 
 	(void)size;
-	for (size_t i = 0; i < module->dlpi_phnum; i++)
-		if (module->dlpi_phdr[i].p_type == PT_DYNAMIC)
-			entry = (const Elf64_Dyn *)(module->dlpi_addr + module->dlpi_phdr[i].p_vaddr);
+	for (const Elf64_Phdr *segment = module->dlpi_phdr; segment < module->dlpi_phdr + module->dlpi_phnum;
+	     segment++) {
+		if (segment->p_type != PT_DYNAMIC)
+			continue;
+		entry = (const Elf64_Dyn *)(module->dlpi_addr + segment->p_vaddr);
+		/* The loader relocates the entries only where it can write. */
+		strings = segment->p_flags & PF_W ? 0 : module->dlpi_addr;
+	}
 	for (; entry && entry->d_tag != DT_NULL; entry++) {
-		strings = entry->d_tag == DT_STRTAB ? entry->d_un.d_ptr : strings;
+		strings += entry->d_tag == DT_STRTAB ? entry->d_un.d_ptr : 0;
 		length = entry->d_tag == DT_STRSZ ? entry->d_un.d_val : length;
 	}
-	/* The loader relocates the entry only where it can write. */
-	strings += strings < module->dlpi_addr ? module->dlpi_addr : 0;
 	return length && !strstr(module->dlpi_name, LIBC_SO) &&
 	       memmem((const void *)strings, length, name, strlen(name) + 1);
 }

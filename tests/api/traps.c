@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <spawn.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <ucontext.h>
 
 #include "support.h"
@@ -328,6 +329,99 @@ static void check_spawn(void)
 TEST(a_spawned_child_leaves_its_parents_mask_alone)
 {
 	check_alike_under_traps(check_spawn);
+}
+
+static void block_all(void)
+{
+	set_blocked(SIG_BLOCK);
+}
+
+static void unblock_all(void)
+{
+	set_blocked(SIG_UNBLOCK);
+}
+
+static void leave_at_once(int signal, siginfo_t *info, void *context)
+{
+	_exit(0);
+}
+
+static void assert_succeeds(pid_t child)
+{
+	int status;
+
+	assert_int_equal(waitpid(child, &status, 0), child);
+	assert_int_equal(status, 0);
+}
+
+static void check_children(void)
+{
+	pid_t child = fork();
+
+	if (!child)
+		_exit(is_blocked());
+	assert_succeeds(child);
+	child = vfork();
+	if (!child)
+		_exit(kill(getpid(), SIGUSR1) + 1); /* NOLINT(clang-analyzer-unix.Vfork) */
+	assert_succeeds(child);
+	assert_false(is_blocked());
+	trapped(0);
+}
+
+TEST(a_forked_child_has_its_own_mask_from_the_start)
+{
+	pthread_atfork(block_all, unblock_all, unblock_all);
+	set_handler(SIGUSR1, leave_at_once, true);
+	check_alike_under_traps(check_children);
+}
+
+TEST(a_child_of_a_bare_fork_can_unblock_sigtrap)
+{
+	pid_t child;
+
+	if (is_emulated())
+		skip_test("the emulator ignores MADV_WIPEONFORK");
+	attach("trapped", forced());
+	block_all();
+	child = _Fork();
+	if (!child) {
+		unblock_all();
+		_exit(is_blocked());
+	}
+	assert_succeeds(child);
+}
+
+static volatile bool racing;
+
+static void *ignore_and_restore(void *unused)
+{
+	while (racing) {
+		struct sigaction before;
+
+		sigaction(SIGUSR1, &(struct sigaction){.sa_handler = SIG_IGN}, &before);
+		sigaction(SIGUSR1, &before, NULL);
+	}
+	return NULL;
+}
+
+TEST(an_action_that_is_set_while_traps_come_and_go_is_not_lost)
+{
+	time_t end = time(NULL) + 2;
+	pthread_t thread;
+
+	if (is_emulated())
+		skip_test("the emulator blocks all signals in sigaction(), so traps are refused");
+	signal(SIGUSR1, own_handler);
+	for (int round = 1; round == 1 || time(NULL) < end; round++) {
+		racing = true;
+		assert_int_equal(pthread_create(&thread, NULL, ignore_and_restore, NULL), 0);
+		detach(attach("trapped", forced()));
+		racing = false;
+		pthread_join(thread, NULL);
+		raise(SIGUSR1);
+		assert_int_equal(own_traps, round);
+	}
 }
 
 static void assert_action(int signal, void (*handler)(int), bool blocks_trap)
