@@ -65,7 +65,14 @@ static void add_guard(struct search *search, struct module *module, struct funct
 		search->failed |= !vec_append(search->guards, &match, sizeof match);
 }
 
-/* Returns whether the function reads its caller. If not, its jumps are to be followed. */
+static bool is_cold_reader(const struct module *module, uintptr_t target)
+{
+	struct function *part = function_at(module, target);
+
+	return part && part->flags & FUNCTION_FRAGMENT && function_scan(module, part, NULL, NULL) & FACT_USES_SLOT;
+}
+
+/* Returns whether the function or a cold part of it reads its caller. If not, its jumps are to be followed. */
 static bool visit(struct search *search, struct function *function)
 {
 	uint64_t *seen = map_put(&search->seen, function_start(search->module, function));
@@ -74,7 +81,10 @@ static bool visit(struct search *search, struct function *function)
 	unsigned facts = function_scan(search->module, function, first ? note_jump : NULL, search);
 
 	search->failed |= !seen;
-	if (facts & FACT_READS_CALLER || is_known(search->module, function)) {
+	for (size_t i = pending / sizeof(uintptr_t); i < VEC_COUNT(&search->pending, uintptr_t); i++)
+		if (is_cold_reader(search->module, *VEC_AT(&search->pending, uintptr_t, i)))
+			function->flags |= FACT_READS_CALLER;
+	if ((facts | function->flags) & FACT_READS_CALLER || is_known(search->module, function)) {
 		search->pending.size = pending;
 		return true;
 	}

@@ -54,10 +54,15 @@ static const char *parse_argument(struct module *module, const char *text, struc
 		return "an argument of the marker is in a form that is not understood";
 	if (operand.symbol[0]) {
 		uint32_t number = symbol_find(module, operand.symbol, 0);
+		uint64_t value;
 
 		if (!number)
 			return "an argument of the marker names a symbol that was stripped";
-		operand.offset = (int64_t)(operand.offset + module->bias + symbol_get(module, number).elf->st_value);
+		value = symbol_get(module, number).elf->st_value;
+		while ((number = symbol_find(module, operand.symbol, number)))
+			if (symbol_get(module, number).elf->st_value != value)
+				return "an argument of the marker names a variable, and several have that name";
+		operand.offset = (int64_t)(operand.offset + module->bias + value);
 	}
 	*argument = (struct marker_argument){operand.offset,	     (int16_t)operand.base,
 					     (int16_t)operand.index, operand.scale,

@@ -2,13 +2,12 @@
 
 #include "base/util.h"
 
-#define INSN_MAX 15
-
 /*
  * What follows each opcode, 16 opcodes a string:
  *   .  nothing       b  imm8           w  imm16          z  imm16 or 32    v  imm16, 32 or 64    e  imm16 and imm8
  *   m  ModRM         B  ModRM, imm8    Z  ModRM and z    d  rel32          o  an address         g  ModRM, imm if /0
  *   p  is a prefix   r  is REX         V  is VEX or EVEX 1 2 3  escapes to that map              x  is invalid
+ *   q  ModRM, and two imm8 with the prefix of extrq or insertq
  */
 /* clang-format off */
 static const char forms[2][257] = {
@@ -18,7 +17,7 @@ static const char forms[2][257] = {
 	"BBw.VVBZe.w..bx." "mmmmxxx.mmmmmmmm" "bbbbbbbbddxb...." "p.pp..gg......mm",
 
 	"mmmmx.....x.xm.B" "mmmmmmmmmmmmmmmm" "mmmmxxxxmmmmmmmm" "......x.2x3xxxxx"
-	"mmmmmmmmmmmmmmmm" "mmmmmmmmmmmmmmmm" "mmmmmmmmmmmmmmmm" "BBBBmmm.mmxxmmmm"
+	"mmmmmmmmmmmmmmmm" "mmmmmmmmmmmmmmmm" "mmmmmmmmmmmmmmmm" "BBBBmmm.qmxxmmmm"
 	"dddddddddddddddd" "mmmmmmmmmmmmmmmm" "...mBmmm...mBmmm" "mmmmmmmmmmBmmmmm"
 	"mmBmBBBm........" "mmmmmmmmmmmmmmmm" "mmmmmmmmmmmmmmmm" "mmmmmmmmmmmmmmmm",
 };
@@ -26,8 +25,9 @@ static const char forms[2][257] = {
 
 /* For each form: MODRM, and twice the usual size of its immediate. */
 #define MODRM 1
-static const uint8_t operands[128] = {['m'] = MODRM, ['g'] = MODRM, ['B'] = MODRM | 2, ['Z'] = MODRM | 8, ['b'] = 2,
-				      ['w'] = 4,     ['e'] = 6,	    ['d'] = 8,	       ['z'] = 8,	  ['v'] = 8};
+static const uint8_t operands[128] = {
+	['m'] = MODRM, ['g'] = MODRM, ['q'] = MODRM, ['B'] = MODRM | 2, ['Z'] = MODRM | 8, ['b'] = 2,
+	['w'] = 4,     ['e'] = 6,     ['d'] = 8,     ['z'] = 8,		['v'] = 8};
 
 static char form_of(const struct insn *insn)
 {
@@ -108,7 +108,7 @@ static bool decode_padded(const uint8_t *bytes, struct insn *insn)
 	insn->modrm_at = at & -has_modrm;
 	at += modrm_size(bytes + at) & -has_modrm;
 	insn->immediate_size = operands[(uint8_t)form] >> 1;
-	if (form == 'x' || form == 'o' || form == 'g' || word == 2 || (form == 'v' && insn->rex & 8)) {
+	if (form == 'x' || form == 'o' || form == 'g' || form == 'q' || word == 2 || (form == 'v' && insn->rex & 8)) {
 		word = insn->rex & 8 ? 4 : word;
 		if (form == 'x')
 			return false;
@@ -118,6 +118,9 @@ static bool decode_padded(const uint8_t *bytes, struct insn *insn)
 			insn->immediate_size = address_size;
 		else if (form == 'g')
 			insn->immediate_size = bytes[insn->modrm_at] & 0x30 ? 0 : insn->opcode & 1 ? word : 1;
+		else if (form == 'q')
+			insn->immediate_size =
+				memchr(bytes, 0x66, insn->opcode_at) || memchr(bytes, 0xf2, insn->opcode_at) ? 2 : 0;
 	}
 	insn->length = at + insn->immediate_size;
 	/* 8f with an extension is AMD's XOP prefix. */

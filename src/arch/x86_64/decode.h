@@ -6,6 +6,8 @@
 
 #include "arch/arch.h"
 
+#define INSN_MAX 15
+
 enum flow {
 	FLOW_NEXT,
 	FLOW_BRANCH, /* jcc */

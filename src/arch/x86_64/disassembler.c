@@ -113,14 +113,21 @@ bool disassembler_agrees(const struct insn *insn)
 	static uint64_t agreed[256];
 	uint64_t key = insn->length, *place;
 	size_t size = shape_size(insn);
+	uint8_t padded[INSN_MAX] = {0};
 	const cs_insn *second;
 
+	/* Capstone 4 leaves out the ModRM byte of ud0 and ud1. */
+	if (insn->map == 1 && !insn->vex && (insn->opcode == 0xb9 || insn->opcode == 0xff))
+		return true;
 	for (size_t i = 0; i < MIN(size, sizeof key - 1); i++)
 		key |= (uint64_t)insn->bytes[i] << 8 * (i + 1);
 	place = &agreed[hash_word(key) >> 24];
 	if (size < sizeof key && *place == key)
 		return true;
-	second = disassemble(insn->bytes, insn->length, insn->address);
+	/* With bytes to spare, so that it can find the instruction longer too; but it is wrong so about EVEX's
+	 * rounding. */
+	second = disassemble(memcpy(padded, insn->bytes, insn->length), insn->vex ? insn->length : sizeof padded,
+			     insn->address);
 	/* It knows neither AVX-512 mask instructions nor all that came after them, whose layout is regular. */
 	if (second ? second->size != insn->length : insn->length > 1 && !insn->vex && insn->map == 0)
 		return false;

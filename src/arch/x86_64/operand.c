@@ -52,6 +52,8 @@ bool arch_parse_operand(const char *text, struct operand *operand)
 		text = parse_register(text, &operand->base, &operand->shift);
 	else
 		text = parse_sum(text + (*text == '$'), operand);
+	/* In Intel's syntax, a number by itself is a constant. */
+	operand->memory &= !text || *text || operand->symbol[0];
 	if (!text || !operand->memory || !*text)
 		return text && !*text;
 	text = parse_register(text + 1, &operand->base, &operand->shift);

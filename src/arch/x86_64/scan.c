@@ -8,6 +8,7 @@
 #define DWARF_RBP 6
 #define DWARF_RSP 7
 #define UNKNOWN INT32_MIN
+#define BRANCHES_KEPT 32
 
 static bool branches_to(struct code_view function, size_t offset)
 {
@@ -56,6 +57,15 @@ int arch_check_offset(struct code_view function, size_t offset, const char **why
 /* How far above rsp and rbp the return address lies. */
 struct slot_finder {
 	int32_t from_rsp, from_rbp;
+	int cfa_reg;
+	bool has_copy; /* gcc has aligned the stack, and pushed the return address again above the new frame */
+	bool past_end; /* of the first run of instructions; what follows may be data, or a new thread's start */
+	bool moved;    /* rsp has been elsewhere than at the entry */
+	struct {
+		uintptr_t target;
+		int32_t from_rsp;
+	} branches[BRANCHES_KEPT]; /* the latest */
+	size_t branch_count;
 };
 
 static bool is_move(const struct insn *insn, enum gpr from, enum gpr to)
@@ -63,8 +73,23 @@ static bool is_move(const struct insn *insn, enum gpr from, enum gpr to)
 	return insn->rex == 0x48 && insn->opcode == 0x89 && insn->bytes[insn->modrm_at] == (0xc0 | from << 3 | to);
 }
 
-/* Where there is no unwind table, follows the stack pointer as far as the code is plain. */
-static void follow_stack(struct slot_finder *slot, const struct insn *insn)
+static void take_row(struct slot_finder *slot, const struct cfa_row *row)
+{
+	slot->cfa_reg = row->reg;
+	slot->from_rsp = row->reg == DWARF_RSP ? row->cfa_offset - 8 : UNKNOWN;
+	slot->from_rbp = row->reg == DWARF_RBP ? row->cfa_offset - 8 : row->reg < 0 && slot->has_copy ? 8 : UNKNOWN;
+}
+
+static bool copies_slot(const struct slot_finder *slot, const struct insn *insn)
+{
+	struct memory_operand memory;
+
+	return slot->cfa_reg >= 0 && slot->cfa_reg != DWARF_RSP && slot->cfa_reg != DWARF_RBP && insn->map == 0 &&
+	       insn->opcode == 0xff && insn_extension(insn) == 6 && insn_memory(insn, &memory) &&
+	       memory.displacement == -8;
+}
+
+static void follow_instruction(struct slot_finder *slot, const struct insn *insn)
 {
 	bool on_rsp = insn->modrm_at && insn->rex == 0x48 && (insn->bytes[insn->modrm_at] & 0xc7) == (0xc0 | RSP);
 	bool adjusts = on_rsp && (insn->opcode == 0x81 || insn->opcode == 0x83);
@@ -81,33 +106,64 @@ static void follow_stack(struct slot_finder *slot, const struct insn *insn)
 		slot->from_rsp += (int32_t)(insn_immediate(insn) % (1 << 20)) * (insn_extension(insn) ? 1 : -1);
 	else if (is_move(insn, RSP, RBP))
 		slot->from_rbp = slot->from_rsp;
-	else if (on_rsp || !insn_falls_through(insn) || opcode == 0xc8 || opcode == 0xc9 ||
-		 (insn->flow == FLOW_CALL && !insn_immediate(insn)) ||
+	else if (on_rsp || opcode == 0xc8 || opcode == 0xc9 || (insn->flow == FLOW_CALL && !insn_immediate(insn)) ||
 		 (insn->rex == 0x48 && (opcode == 0x8d || opcode == 0x8b) && insn_extension(insn) == RSP))
 		slot->from_rsp = UNKNOWN;
 }
 
-/* Loads, stores, pushes, pops and comparisons count. `lock or $0,(%rsp)` is only a fence. */
-static bool uses_slot(struct slot_finder slot, const struct insn *insn)
+/*
+ * Where no unwind table tells, follows the stack pointer as far as the code is plain. A table that never changes is
+ * that of a function with no frame, or of assembly that does not describe its pushes.
+ */
+static void follow_stack(struct slot_finder *slot, const struct insn *insn, bool has_table)
+{
+	follow_instruction(slot, insn);
+	slot->moved |= slot->from_rsp != 0;
+	if ((insn->flow == FLOW_JUMP || insn->flow == FLOW_BRANCH) && insn_immediate(insn) >= 0) {
+		slot->branches[slot->branch_count % BRANCHES_KEPT].target = insn_target(insn);
+		slot->branches[slot->branch_count++ % BRANCHES_KEPT].from_rsp = slot->from_rsp;
+	}
+	slot->past_end |= !insn_falls_through(insn);
+	if (!insn_falls_through(insn))
+		slot->from_rsp = has_table && !slot->moved ? 0 : UNKNOWN;
+	for (size_t i = 0; slot->from_rsp == UNKNOWN && i < MIN(slot->branch_count, BRANCHES_KEPT); i++)
+		if (slot->branches[i].target == insn_end(insn))
+			slot->from_rsp = slot->branches[i].from_rsp;
+}
+
+/* lea, nops and prefetches, and `lock or $0,(%rsp)` or the like, which is only a fence. */
+static bool ignores_memory(const struct insn *insn)
+{
+	if (insn->map == 0)
+		return insn->opcode == 0x8d ||
+		       ((insn->opcode & 0xfc) == 0x80 && insn_extension(insn) != 7 && insn_immediate(insn) == 0) ||
+		       memchr(insn->bytes, 0xf0, insn->opcode_at);
+	return insn->map == 1 && !insn->vex && (insn->opcode >> 3 == 3 || insn->opcode == 0x0d);
+}
+
+static bool uses_slot(const struct slot_finder *slot, const struct insn *insn)
 {
 	struct memory_operand memory;
-	uint8_t opcode = insn->opcode;
 
-	if (insn->map == 0 && (opcode & 0xf8) == 0x58)
-		return slot.from_rsp == 0;
-	if (insn->map ? insn->map != 1 || (opcode != 0x7e && opcode != 0x6e && opcode != 0x16)
-		      : opcode > 0x3b && opcode != 0x8b && opcode != 0x89 && opcode != 0x87 && opcode != 0xff)
+	if (insn->map == 0 && (insn->opcode & 0xf8) == 0x58)
+		return slot->from_rsp == 0 && !slot->past_end;
+	if (!insn_memory(insn, &memory) || memory.indexed || (memory.base != RSP && memory.base != RBP))
 		return false;
-	if (!insn_memory(insn, &memory) || memory.indexed)
-		return false;
-	return (memory.base == RSP && memory.displacement == slot.from_rsp) ||
-	       (memory.base == RBP && memory.displacement == slot.from_rbp);
+	/* EVEX scales a short displacement by the operand's size. vmovq, vpinsrq and vpbroadcastq take a pointer. */
+	if (insn->vex && insn->opcode_at >= 4 && insn->bytes[insn->opcode_at - 4] == 0x62 &&
+	    insn->bytes[insn->modrm_at] >> 6 == 1) {
+		if (!memchr("\x6e\x7e\x22\x59", insn->opcode, 4))
+			return false;
+		memory.displacement *= 8;
+	}
+	return memory.displacement == (memory.base == RSP ? slot->from_rsp : slot->from_rbp) && !ignores_memory(insn);
 }
 
 unsigned arch_scan_function(struct code_view function, const struct cfa_row *rows, size_t row_count,
 			    jump_visitor *visit, void *context)
 {
-	struct slot_finder slot = {0, UNKNOWN};
+	bool by_rows = row_count > 1 || (row_count && (rows->reg != DWARF_RSP || rows->cfa_offset != 8));
+	struct slot_finder slot = {0, UNKNOWN, DWARF_RSP};
 	struct insn insn = {0};
 	unsigned facts = 0;
 	bool runs_on = true;
@@ -115,15 +171,17 @@ unsigned arch_scan_function(struct code_view function, const struct cfa_row *row
 	for (size_t at = 0, row = 0; at < function.size; at += insn.length) {
 		if (!decode(function, at, &insn))
 			return facts | FACT_JUMPS_UNKNOWN | FACT_FALLS_THROUGH;
-		for (; row_count > 1 && row < row_count && rows[row].offset <= at; row++) {
-			slot.from_rsp = rows[row].reg == DWARF_RSP ? rows[row].cfa_offset - 8 : UNKNOWN;
-			slot.from_rbp = rows[row].reg == DWARF_RBP ? rows[row].cfa_offset - 8 : UNKNOWN;
-		}
+		for (; by_rows && row < row_count && rows[row].offset <= at; row++)
+			take_row(&slot, &rows[row]);
+		if (uses_slot(&slot, &insn))
+			facts |= FACT_READS_CALLER | FACT_USES_SLOT;
 		/* makecontext() has its function return into one that starts by taking up another stack. */
-		if (uses_slot(slot, &insn) || (at <= 4 && insn.map == 0 && is_move(&insn, RBX, RSP)))
+		if (at <= 4 && insn.map == 0 && is_move(&insn, RBX, RSP))
 			facts |= FACT_READS_CALLER;
-		if (row_count <= 1)
-			follow_stack(&slot, &insn);
+		if (by_rows)
+			slot.has_copy |= copies_slot(&slot, &insn);
+		else
+			follow_stack(&slot, &insn, row_count);
 		if (insn.flow == FLOW_JUMP_INDIRECT)
 			facts |= FACT_JUMPS_UNKNOWN;
 		if ((insn.flow == FLOW_JUMP || insn.flow == FLOW_BRANCH) &&

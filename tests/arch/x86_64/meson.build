@@ -5,6 +5,7 @@ c_tests += {
   'x86_64_state': {'sources': [files('state.c'), machine]},
   'x86_64_shapes': {'sources': files('shapes.c')},
   'x86_64_shapes_no_pie': {'sources': files('shapes.c')} + no_pie,
+  'x86_64_reading': {'sources': files('reading.c')},
   'x86_64_signals': {'sources': files('signals.c')},
   'x86_64_unwinding': {'sources': files('unwinding.c'), 'c_args': ['-fexceptions']},
   'x86_64_inlining': {'sources': files('inlining.c')},

@@ -1,0 +1,110 @@
+/* Code that is easy to misread: rare encodings, the ways to read a return address, and markers' operands. */
+#include "support.h"
+
+#define WITH_TABLE(name, code) ASM_FUNCTION(name, ".cfi_startproc;" code "; .cfi_endproc")
+#define MARKER(name, arguments)                                                                               \
+	"990: nop\n.pushsection .note.stapsdt,\"\",@note\n.p2align 2\n.long 8, 992f-991f, 3\n"                \
+	".asciz \"stapsdt\"\n991: .quad 990b, 0, 0\n.asciz \"test\", \"" name "\", \"" arguments "\"\n992:\n" \
+	".p2align 2\n.popsection\n"
+
+/* clang-format off */
+__asm__(".pushsection .text\n.p2align 4\n"
+	ASM_FUNCTION(extracts, "movq %rdi,%xmm0; extrq $8,$16,%xmm0; insertq $8,$8,%xmm0,%xmm0; movq %xmm0,%rax; ret")
+	ASM_FUNCTION(rounds, "vfmadd213pd {rz-sae},%zmm2,%zmm1,%zmm4; ret")
+	ASM_FUNCTION(checks, "test %edi,%edi; js 1f; ret; 1: .byte 0x67,0x0f,0xb9,0x40,0x02; nop; ret")
+
+	WITH_TABLE(after_a_return, "test %edi,%edi; jz 1f; ret; 1: mov (%rsp),%rax; ret")
+	WITH_TABLE(after_a_jump_table, "jmp *%rsi; mov (%rsp),%rax; ret")
+	ASM_FUNCTION(after_an_epilogue, "push %rbx; test %edi,%edi; jz 1f; pop %rbx; ret; 1: mov 8(%rsp),%rax; pop %rbx; ret")
+	WITH_TABLE(by_cmov, "test %rdi,%rdi; cmove (%rsp),%rax; ret")
+	WITH_TABLE(by_insertion, "vpinsrq $1,(%rsp),%xmm0,%xmm0; ret")
+	ASM_FUNCTION(by_evex, "push %rbx; vmovq 8(%rsp),%xmm16; pop %rbx; ret")
+	WITH_TABLE(in_a_cold_part, "push %rbx; .cfi_def_cfa_offset 16; test %edi,%edi; jz in_a_cold_part.cold;"
+		"pop %rbx; .cfi_def_cfa_offset 8; ret")
+	WITH_TABLE(in_a_cold_part.cold, ".cfi_def_cfa_offset 16; mov 8(%rsp),%rdi; call abort@plt")
+#define ALIGNING(body) "lea 8(%rsp),%r10; .cfi_def_cfa %r10,0; and $-64,%rsp; push -8(%r10); push %rbp; mov %rsp,%rbp;" \
+	"push %r10; .cfi_escape 0x0f,3,0x76,0x78,0x06;" body "; pop %r10; .cfi_def_cfa %r10,0; pop %rbp;" \
+	"lea -8(%r10),%rsp; .cfi_def_cfa %rsp,8; ret"
+	WITH_TABLE(from_a_copy, ALIGNING("mov 8(%rbp),%rax"))
+
+	WITH_TABLE(only_aligns, ALIGNING("nop"))
+	WITH_TABLE(only_fences, "lock orq $0,(%rsp); lock addl $0,(%rsp); lea (%rsp),%rax; prefetcht0 (%rsp); ret")
+	WITH_TABLE(undescribed_push, "push %rdi; test %edi,%edi; jz 1f; pop %rax; ret; 1: mov (%rsp),%rax; pop %rdi; ret")
+	WITH_TABLE(starts_a_child, "test %eax,%eax; jz 1f; ret; 1: pop %rax; call *%rax")
+	WITH_TABLE(with_a_plain_cold_part, "push %rbx; .cfi_def_cfa_offset 16; test %edi,%edi;"
+		"jz with_a_plain_cold_part.cold; pop %rbx; .cfi_def_cfa_offset 8; ret")
+	WITH_TABLE(with_a_plain_cold_part.cold, ".cfi_def_cfa_offset 16; mov (%rsp),%rdi; call abort@plt")
+
+	ASM_FUNCTION(marked, MARKER("intel", "-4@5 -8@-7") MARKER("twins", "8@tests(%rip)") "ret")
+	".popsection");
+/* clang-format on */
+long extracts(long value);
+void marked(void);
+
+/* The harness has one too. */
+__attribute__((used)) static long tests;
+
+static struct tally tally;
+
+TEST(an_instruction_with_two_immediates_is_moved_whole)
+{
+	long expected;
+
+	if (!__builtin_cpu_supports("sse4a"))
+		skip_test("no SSE4a");
+	expected = extracts(0x123456);
+	become_threaded();
+	attach("extracts+5", handlers(tally_entry, NULL, &tally));
+	attach("extracts+11", handlers(tally_entry, NULL, &tally));
+	assert_int_equal(extracts(0x123456) & 0xffff, expected & 0xffff);
+	assert_int_equal(tally.entries, 2);
+}
+
+TEST(rare_instructions_have_their_lengths)
+{
+	assert_refused("extracts+9", handlers(tally_entry, NULL, &tally), EINVAL, "inside an instruction");
+	assert_refused("extracts+15", handlers(tally_entry, NULL, &tally), EINVAL, "inside an instruction");
+	assert_int_equal(info_of(count_calls("rounds", &tally)).sites, 1);
+	assert_int_equal(info_of(attach("checks+5", handlers(tally_entry, NULL, &tally))).sites, 1);
+}
+
+TEST(every_way_to_read_the_return_address_is_refused)
+{
+	static const char *const names[] = {"after_a_return", "after_a_jump_table", "after_an_epilogue",
+					    "by_cmov",	      "by_insertion",	    "by_evex",
+					    "in_a_cold_part", "from_a_copy"};
+
+	for (size_t i = 0; i < sizeof names / sizeof *names; i++)
+		assert_refused(names[i], handlers(NULL, tally_return, &tally), ENOTSUP, "caller");
+}
+
+TEST(what_only_looks_like_that_takes_a_return_probe)
+{
+	static const char *const names[] = {
+		"only_aligns", "only_fences", "undescribed_push", "starts_a_child", "with_a_plain_cold_part",
+		"libc:clone"};
+
+	for (size_t i = 0; i < sizeof names / sizeof *names; i++)
+		assert_int_equal(info_of(count_calls(names[i], &tally)).sites, 1);
+}
+
+static void copy_arguments(struct probe_hit *hit, void *values)
+{
+	for (unsigned n = 0; n < 2; n++)
+		((long *)values)[n] = (long)probe_arg(hit, n);
+}
+
+TEST(a_markers_plain_number_is_a_constant)
+{
+	long values[2] = {0};
+
+	attach("usdt:test:intel", handlers(copy_arguments, NULL, values));
+	marked();
+	assert_int_equal(values[0], 5);
+	assert_int_equal(values[1], -7);
+}
+
+TEST(a_marker_that_names_one_of_several_variables_is_refused)
+{
+	assert_refused("usdt:test:twins", handlers(tally_entry, NULL, &tally), ENOTSUP, "several");
+}
