@@ -208,6 +208,12 @@ enum {
 	ARGS_SIZE,
 };
 
+/* The high columns share bits, but never a general register's. */
+static uint64_t column_bit(uint64_t column)
+{
+	return UINT64_C(1) << (column < 64 ? column : 32 + column % 32);
+}
+
 static void note_place(struct machine *machine, uint64_t column, bool in_frame, uint64_t factored_offset)
 {
 	if (column != machine->fde->return_column)
@@ -229,9 +235,9 @@ static uint64_t run_operands(struct machine *machine, uint8_t op)
 		if (fixed)
 			advance = value;
 		else if (*kind == 'r')
-			now->saved |= UINT64_C(1) << value % 64;
+			now->saved |= column_bit(value);
 		else if (*kind == 'R')
-			now->saved &= ~(UINT64_C(1) << value % 64);
+			now->saved &= ~column_bit(value);
 		else if (*kind == 'c')
 			now->cfa.reg = (int)(value & 0xffff);
 		else if (*kind == 'o' || *kind == 'O')

@@ -19,7 +19,7 @@ struct fde {
 
 struct frame_rules {
 	struct cfa_row cfa;
-	uint64_t saved;	       /* a bit for each register, modulo 64, that is not in its place */
+	uint64_t saved;	       /* a bit for each register that is not in its place */
 	int32_t return_offset; /* from the CFA, if return_in_frame */
 	bool return_in_frame, return_signed, second_key, outermost;
 };

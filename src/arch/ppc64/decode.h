@@ -28,6 +28,7 @@ enum opcode {
 	OP_ORIS,
 	OP_ROTATE = 30,
 	OP_X,
+	OP_LWZ, /* the first of the loads and stores with a displacement */
 	OP_LFD = 50,
 	OP_LD = 58,
 	OP_STD = 62,

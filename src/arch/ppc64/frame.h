@@ -3,7 +3,7 @@
 
 #include "arch/hot.h"
 
-#define RED_ZONE 288
+#define RED_ZONE 512 /* the ABI's is 288 bytes, but hashst stores down to here */
 
 /* The header that the ABI gives every frame, for its callees to use. */
 #define HEADER_SPARE 12

@@ -34,8 +34,8 @@ ROUTINE \name
 	.if \after
 	ld 9,F_PC(1)
 	subf 10,0,9
-	cmpldi 10,8
-	isel 0,0,9,1
+	cmpldi 10,9
+	isel 0,9,0,0 /* as the first choice, r0 would mean zero */
 	.endif
 	std 0,F_RESUME(1)
 	DESCRIBE_ONE DWARF_PC,F_RESUME

@@ -18,10 +18,10 @@ static int64_t place_of(const struct trail *state, const struct insn *insn, cons
 
 	if (insn->prefix || insn_opcode(insn) == OP_X || base == R0)
 		return INT64_MIN;
-	if (row && row->reg == (int)base)
-		return (int64_t)displacement_of(insn) - row->cfa_offset;
 	if (base == SP && state->depth != DEPTH_UNKNOWN)
 		return (int64_t)displacement_of(insn) - state->depth;
+	if (row && row->reg == (int)base)
+		return (int64_t)displacement_of(insn) - row->cfa_offset;
 	return state->frames & GPR(base) ? displacement_of(insn) : INT64_MIN;
 }
 
@@ -70,8 +70,9 @@ bool trail_step(struct trail *state, const struct insn *insn, const struct cfa_r
 	bool misused = false;
 	int64_t place;
 
-	if (row)
-		state->depth = row->reg == SP ? row->cfa_offset : DEPTH_UNKNOWN;
+	/* clang's rows can come before the instructions that they describe. */
+	if (row && row->reg == SP && state->depth == DEPTH_UNKNOWN)
+		state->depth = row->cfa_offset;
 	if (insn_branches(insn))
 		return step_branch(state, insn);
 	place = place_of(state, insn, row);
@@ -88,8 +89,11 @@ bool trail_step(struct trail *state, const struct insn *insn, const struct cfa_r
 	} else if (is_move(insn)) {
 		gained = state->holders & rt ? insn->writes : 0;
 	} else {
-		misused = insn->reads & state->holders;
-		state->in_slot &= !(insn->stores && place >= HEADER_LR && place < HEADER_LR + 8);
+		bool at_slot = place >= HEADER_LR && place < HEADER_LR + 8;
+
+		misused = insn->reads & state->holders || (at_slot && state->in_slot && insn_opcode(insn) >= OP_LWZ &&
+							   insn_opcode(insn) <= OP_LD && !insn->stores);
+		state->in_slot &= !(insn->stores && at_slot);
 		/* scv, unlike sc, returns through LR. */
 		state->in_lr &= !(insn_opcode(insn) == OP_SC && insn->word & 1);
 	}

@@ -146,10 +146,19 @@ TEST(any_other_use_of_the_return_address_is_reading_it)
 	assert_reads_caller("mflr 9; mtvsrd 0,9; blr");
 	assert_reads_caller(PROLOGUE "mr 4,0; bl .+4096;" EPILOGUE);
 	assert_reads_caller(PROLOGUE "bl .+4096; ld 3,48(1);" EPILOGUE);
+	assert_reads_caller(PROLOGUE "bl .+4096; lwz 3,48(1);" EPILOGUE);
 	assert_reads_caller(PROLOGUE "ld 9,0(1); ld 3,16(9);" EPILOGUE);
 	assert_reads_caller("mflr 31; b 2f; 1: cmpd 31,3; blr; 2: bdnz 1b; blr");
 	assert_reads_caller("mflr 9; bctr; .long 8, 12; blr; std 9,0(3); blr");
 	assert_reads_caller("ld 31,-8(1); ld 0,16(1); mtlr 0; blr");
+}
+
+TEST(an_unwind_row_may_come_before_its_instruction)
+{
+	static const struct cfa_row rows[] = {{0, 0, 1}, {4, 32, 1}};
+
+	assert_false(arch_scan_function(CODE(PROLOGUE "bl .+4096;" EPILOGUE), rows, 2, note_jump, &last_jump) &
+		     FACT_READS_CALLER);
 }
 
 TEST(jumps_that_leave_a_function_are_reported)
@@ -258,7 +267,7 @@ TEST(only_an_interrupted_sc_or_scv_is_started_again)
 
 		assert_int_equal(place.syscall, stops[i].syscall);
 		assert_int_equal(place.pc, 64);
-		assert_int_equal(place.stack, 4096 - 288);
+		assert_int_equal(place.stack, 4096 - 512);
 		arch_remote_restart(&registers, &before);
 		assert_int_equal(arch_remote_result(&registers), stops[i].r3);
 	}

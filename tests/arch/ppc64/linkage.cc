@@ -23,6 +23,12 @@ __asm__(".pushsection .text\n.p2align 4\n"
 	ASM_FUNCTION(uses_toc, ".cfi_startproc;" WITH_TOC(uses_toc)
 		     "addis 9,2,answer@toc@ha; ld 3,answer@toc@l(9); blr; .cfi_endproc")
 	ASM_FUNCTION(needs_no_toc, ".cfi_startproc; li 3,7; blr; .cfi_endproc")
+	/* Keeps its argument as far below the stack pointer as hashst can store. */
+	ASM_FUNCTION(stores_deep, "std 3,-512(1); std 3,-296(1); nop; ld 3,-512(1); ld 4,-296(1); add 3,3,4; blr")
+	/* Calls its second argument, with the first where its unwind table says that the return address is. */
+	ASM_FUNCTION(misdescribed, ".cfi_startproc; mflr 0; std 0,16(1); stdu 1,-48(1); std 3,40(1); .cfi_def_cfa_offset 48;"
+		     ".cfi_offset 65,-8; std 2,24(1); mr 12,4; mtctr 12; bctrl; ld 2,24(1); addi 1,1,48; ld 0,16(1); mtlr 0;"
+		     "blr; .cfi_endproc")
 	LOCAL_CALLER(calls_uses_toc, uses_toc)
 	LOCAL_CALLER(calls_needs_no_toc, needs_no_toc)
 	/* Only an FDE says that a function starts here. */
@@ -36,7 +42,7 @@ __asm__(".pushsection .text\n.p2align 4\n"
 typedef long function(...);
 
 extern "C" {
-function uses_toc, needs_no_toc, calls_uses_toc, calls_needs_no_toc, calls_unnamed;
+function uses_toc, needs_no_toc, calls_uses_toc, calls_needs_no_toc, calls_unnamed, stores_deep, misdescribed;
 extern function *const unnamed;
 long answer = 42, toc_moved;
 }
@@ -323,6 +329,30 @@ TEST(a_backtrace_works_before_and_after_the_frame_is_pushed)
 		assert_true(frames[1] != (char *)frames[0] + 4);
 		detach(probe);
 	}
+}
+
+TEST(a_backtrace_works_after_a_call_instruction)
+{
+	struct probe_opts opts = handlers(nullptr, nullptr, nullptr);
+
+	opts.on_after = note_backtrace;
+	attach("calls_uses_toc+32", opts);
+	assert_int_equal(calls_uses_toc(), 42);
+	assert_true(has_frame_in("main"));
+}
+
+TEST(a_backtrace_ends_where_an_unwind_table_is_wrong)
+{
+	attach("uses_toc", handlers(note_backtrace, nullptr, nullptr));
+	assert_int_equal(misdescribed(8L, opaque(calls_uses_toc)), 42);
+	assert_int_equal(frame_count, 3);
+}
+
+TEST(a_hit_spares_what_hashst_stores_below_the_red_zone)
+{
+	attach("stores_deep+8", handlers(rude_entry, nullptr, &tally));
+	assert_int_equal(stores_deep(21L), 42);
+	assert_int_equal(tally.entries, 1);
 }
 
 extern "C" TARGET void *returns_its_caller(void)
