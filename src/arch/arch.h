@@ -8,7 +8,7 @@
  *   ARCH_DWARF_SP     the stack pointer's number in unwind tables
  *   ARCH_CALL_PUSHES  how many bytes a call puts on the stack
  *   ARCH_RETURN_SLOT  the highest offset from its CFA at which a function can keep its return address
- *   ARCH_SIGNS        whether it has arch_authenticate()
+ *   ARCH_SIGNS        the number in unwind tables of a link register that can be signed, or 0; see arch_authenticate()
  *   ARCH_INLINES      whether it has arch_inline()
  *   ARCH_DETOUR_ALIGN, ARCH_STUB_SIZE, ARCH_STUB_RETURN (the offset in a return stub that functions return to)
  *   struct frame      starts with `struct probe_hit hit`, and has `struct hit_state state`, `pc` and `sp`

@@ -72,15 +72,24 @@ static bool can_leave_signal_frame(struct _Unwind_Context *context)
 	return !slot || (is_readable(slot) && is_code(*(const uintptr_t *)slot));
 }
 
+/* Returns 0 if it cannot. */
+static uintptr_t read_stack(struct walk *walk, uintptr_t slot)
+{
+	if (slot % sizeof slot || (slot / PAGE_MIN != walk->readable_page && !is_readable(slot)))
+		return 0;
+	walk->readable_page = slot / PAGE_MIN;
+	return *(const uintptr_t *)slot;
+}
+
 /*
  * libgcc trusts unwind tables, which say nothing true at the base of a stack that a raw clone() or a coroutine library
  * made. So this looks first at what it will read: the return address, and the code there.
  */
 static bool can_step(struct walk *walk, struct _Unwind_Context *context, uintptr_t pc)
 {
-	bool knows_sp = walk->sp_is_cfa;
+	bool knows_sp = walk->sp_is_cfa, in_register;
 	struct frame_rules rules;
-	uintptr_t cfa, slot, next;
+	uintptr_t cfa, next;
 
 	if (walk->sp_is_lost)
 		return false;
@@ -93,16 +102,16 @@ static bool can_step(struct walk *walk, struct _Unwind_Context *context, uintptr
 	/* On aarch64, glibc's table for lazy binding leaves out what the PLT pushed, so only the caller's pc is right.
 	 */
 	walk->sp_is_lost = rules.return_in_frame && rules.return_offset > ARCH_RETURN_SLOT && walk->sp_is_cfa;
-	if (!rules.return_in_frame || rules.cfa.cfa_offset >= FRAME_MAX ||
+	/* A prologue may have signed the link register before its table says so. */
+	in_register = ARCH_SIGNS && !rules.outermost && !(rules.saved >> ARCH_SIGNS & 1);
+	if (in_register && !rules.return_signed)
+		return is_code(_Unwind_GetGR(context, ARCH_SIGNS));
+	if (!(rules.return_in_frame || in_register) || rules.cfa.cfa_offset >= FRAME_MAX ||
 	    (rules.cfa.reg == ARCH_DWARF_SP && !knows_sp))
 		return true;
 	cfa = rules.cfa.reg == ARCH_DWARF_SP ? _Unwind_GetCFA(context) : _Unwind_GetGR(context, rules.cfa.reg);
 	cfa += rules.cfa.cfa_offset;
-	slot = cfa + rules.return_offset;
-	if (slot % sizeof next || (slot / PAGE_MIN != walk->readable_page && !is_readable(slot)))
-		return false;
-	walk->readable_page = slot / PAGE_MIN;
-	next = *(const uintptr_t *)slot;
+	next = in_register ? _Unwind_GetGR(context, ARCH_SIGNS) : read_stack(walk, cfa + rules.return_offset);
 	return is_code(ARCH_SIGNS && rules.return_signed ? arch_authenticate(next, cfa, rules.second_key) : next);
 }
 

@@ -12,5 +12,5 @@
 #define ARCH_DWARF_SP 31
 #define ARCH_CALL_PUSHES 0
 #define ARCH_RETURN_SLOT (-8)
-#define ARCH_SIGNS 1
+#define ARCH_SIGNS 30
 #define ARCH_INLINES 0

@@ -6,7 +6,8 @@
 
 #define DWARF_SP 31
 #define UNKNOWN INT32_MIN
-#define EXCLUSIVE_MAX 64   /* instructions; the architecture promises progress to sequences of 32 */
+#define EXCLUSIVE_MAX 64 /* instructions; the architecture promises progress to sequences of 32 */
+#define WORD_XPACI 0xdac143e0
 #define FOLLOWED_MAX 32768 /* instructions of one function at which branches are followed */
 #define PASSES_MAX 8
 
@@ -155,7 +156,7 @@ static bool uses_address(struct tracker *tracker, const struct insn *insn)
 	}
 	if (insn->writes & BIT_OF(X30))
 		tracker->in_x30 = restores;
-	return uses || insn->word == HINT(HINT_XPACLRI);
+	return uses || insn->word == HINT(HINT_XPACLRI) || insn_is(insn, 0xffffffe0, WORD_XPACI);
 }
 
 static void follow_stack(struct tracker *tracker, const struct insn *insn)

@@ -124,8 +124,7 @@ bool disassembler_agrees(const struct insn *insn)
 	place = &agreed[hash_word(key) >> 24];
 	if (size < sizeof key && *place == key)
 		return true;
-	/* With bytes to spare, so that it can find the instruction longer too; but it is wrong so about EVEX's
-	 * rounding. */
+	/* Spare bytes let it find the instruction longer too. With them it misreads EVEX's rounding. */
 	second = disassemble(memcpy(padded, insn->bytes, insn->length), insn->vex ? insn->length : sizeof padded,
 			     insn->address);
 	/* It knows neither AVX-512 mask instructions nor all that came after them, whose layout is regular. */

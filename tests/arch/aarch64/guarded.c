@@ -44,6 +44,7 @@ __asm__(".text\n.arch armv8.5-a\n"
 			   "ldp x29,x30,[sp],#16; retab")
 	FUNCTION(misdescribed, "paciasp; .cfi_negate_ra_state; stp x0,x30,[sp,#-16]!; .cfi_def_cfa_offset 16;"
 			       ".cfi_offset 30,-16; blr x1; ldp xzr,x30,[sp],#16; retaa")
+	FUNCTION(signs_unannounced, "paciasp; nop; nop; retaa")
 	FUNCTION(authenticates, "paciasp; mov x0,#1; autiasp; ret; add x0,x0,#10; autiasp; ret")
 	FUNCTION(forges_signature, "paciasp; eor x30,x30,#1 << 52; b .Lauthenticates + 4")
 	FUNCTION(jumps_inside, "bti c; adr x1,1f; br x1; 1: bti j; add x0,x0,#2; ret")

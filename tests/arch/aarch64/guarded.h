@@ -28,6 +28,10 @@ extern step *in_resolver;
  */
 long misdescribed(long value, step *action);
 
+/* Returns its argument. Its unwind table does not say that x30 is signed at offset 8, as clang's does not in a
+ * prologue. */
+step signs_unannounced;
+
 /* Signs x30 and returns 1. Its other end, at this offset, adds 10. Both authenticate x30. */
 step authenticates;
 #define OTHER_END 16

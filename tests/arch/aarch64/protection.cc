@@ -232,6 +232,14 @@ TEST(probe_backtrace_ends_at_a_return_address_that_does_not_authenticate)
 	}
 }
 
+TEST(probe_backtrace_ends_at_a_signature_that_no_table_tells_of)
+{
+	need_bti_and_pac();
+	attach("signs_unannounced+8", handlers(keep_first_trace, nullptr, nullptr));
+	assert_int_equal(signs_unannounced(5), 5);
+	assert_ptr_equal(frames[0], (char *)signs_unannounced + 8);
+}
+
 TARGET long calls_unbound(long value)
 {
 	return bound_late(value) + 1;

@@ -31,6 +31,7 @@ __asm__(".text\n.p2align 2\n.arch armv8-a+sve\n"
 	ASM_FUNCTION(reads_x30_on_a_side_path, "str x30,[sp,#-16]!; b 2f; 1: mov x0,x30; b 3f; 2: cbz x0,1b;"
 					       "bl increments; 3: ldr x30,[sp],#16; ret")
 	ASM_FUNCTION(reads_x30_once_restored, "str x30,[sp,#-16]!; bl increments; ldr x30,[sp],#16; mov x0,x30; ret")
+	ASM_FUNCTION(strips_a_copy, "str x30,[sp,#-16]!; br x1; mov x0,x30; .inst 0xdac143e0; bl increments; ldr x30,[sp],#16; ret")
 	ASM_FUNCTION(computes_in_x30, "stp x29,x30,[sp,#-32]!; add x30,x0,#1; b 2f; 1: add x0,x30,x30;"
 				      "ldp x29,x30,[sp],#32; ret; 2: str x30,[sp,#16]; ldr x30,[sp,#16]; b 1b")
 
@@ -111,7 +112,7 @@ TEST(functions_that_use_their_return_address_take_no_return_probe)
 		"asks_for_its_caller",	   "copies_x30",     "saves_a_context",
 		"reads_its_frame_record",  "reads_its_slot", "reads_x30_on_a_side_path",
 		"reads_x30_once_restored", "libc:_setjmp",   "libc:vfork",
-		"libc:dl_iterate_phdr",
+		"libc:dl_iterate_phdr",	   "strips_a_copy",
 	};
 
 	for (size_t i = 0; i < sizeof names / sizeof *names; i++)
