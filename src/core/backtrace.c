@@ -118,11 +118,11 @@ static bool can_step(struct walk *walk, struct _Unwind_Context *context, uintptr
 /* The library has frames among the program's where it stands in for libc, as in front of a signal handler. */
 static bool is_in_library(uintptr_t pc)
 {
-	/* NOLINTNEXTLINE(bugprone-reserved-identifier): the linker's names */
-	extern const char __ehdr_start[] __attribute__((visibility("hidden"))),
-		_etext[] __attribute__((visibility("hidden")));
+	/* The linker's names. */
+	extern const char library_start[] __asm__("__ehdr_start") __attribute__((visibility("hidden")));
+	extern const char library_text_end[] __asm__("_etext") __attribute__((visibility("hidden")));
 
-	return pc >= (uintptr_t)__ehdr_start && pc < (uintptr_t)_etext;
+	return pc >= (uintptr_t)library_start && pc < (uintptr_t)library_text_end;
 }
 
 static _Unwind_Reason_Code collect(struct _Unwind_Context *context, void *argument)

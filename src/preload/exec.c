@@ -88,7 +88,7 @@ static int has_dynamic_string(struct dl_phdr_info *module, size_t size, void *na
 		strings += entry->d_tag == DT_STRTAB ? entry->d_un.d_ptr : 0;
 		length = entry->d_tag == DT_STRSZ ? entry->d_un.d_val : length;
 	}
-	return length && !strstr(module->dlpi_name, LIBC_SO) &&
+	return strings && !strstr(module->dlpi_name, LIBC_SO) &&
 	       memmem((const void *)strings, length, name, strlen(name) + 1);
 }
 

@@ -152,7 +152,7 @@ static bool uses_slot(const struct slot_finder *slot, const struct insn *insn)
 	/* EVEX scales a short displacement by the operand's size. vmovq, vpinsrq and vpbroadcastq take a pointer. */
 	if (insn->vex && insn->opcode_at >= 4 && insn->bytes[insn->opcode_at - 4] == 0x62 &&
 	    insn->bytes[insn->modrm_at] >> 6 == 1) {
-		if (!memchr("\x6e\x7e\x22\x59", insn->opcode, 4))
+		if (!memchr((const uint8_t[]){0x6e, 0x7e, 0x22, 0x59}, insn->opcode, 4))
 			return false;
 		memory.displacement *= 8;
 	}
