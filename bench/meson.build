@@ -14,5 +14,6 @@ executable('loop-probed', 'loop.c', c_args: '-DLIBPROBE', dependencies: libprobe
 
 if isa == 'x86_64'
   executable('hits', 'x86_64/hits.c', 'x86_64/shapes.S', link_with: rows, dependencies: bench_deps, pie: true)
-  shared_module('crowd', 'x86_64/crowd.S', name_prefix: '')
+  # clang takes a minute to give it debug information.
+  shared_module('crowd', 'x86_64/crowd.S', name_prefix: '', c_args: '-g0')
 endif
