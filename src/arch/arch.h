@@ -68,7 +68,7 @@ enum function_fact {
 	FACT_READS_CALLER = 1,	/* it uses its return address for more than returning, or was not entered by a call */
 	FACT_JUMPS_UNKNOWN = 2, /* it has an indirect jump */
 	FACT_FALLS_THROUGH = 4, /* control may run past its last byte */
-	FACT_USES_SLOT = 8,	/* it reads its caller from the stack, which holds for a split-off part too */
+	FACT_USES_SLOT = 8,	/* by its unwind table it reads a return address, even if it is a split-off part */
 };
 
 /* Told of each direct jump that leaves a function. */

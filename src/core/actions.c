@@ -18,8 +18,7 @@ static uint64_t masks_with_trap, without_info;
 
 static uint64_t lock_owner;
 
-/* The owner may be a thread of the process that we were forked from, or have left by longjmp() from a probe's handler.
- */
+/* The owner may be a thread of the process that we were forked from, or have left a probe's handler by longjmp(). */
 struct actions_lock actions_lock(void)
 {
 	static const struct timespec nap = {0, LOCK_NAP_NS};
@@ -170,8 +169,7 @@ static void set_again(int signal, int (*set)(int, const struct sigaction *, stru
 	if (signal == SIGTRAP || action_change(signal, NULL, &wanted) ||
 	    !(has_handler(&wanted) || (LOAD(masks_with_trap) | LOAD(without_info)) & SIGNAL_BIT(signal)))
 		return;
-	/* A call that entered libc before it was replaced takes no lock. If it has set one meanwhile, that is put back.
-	 */
+	/* A call that entered libc before it was replaced takes no lock. What it has set meanwhile is put back. */
 	expected = wanted;
 	for (int tries = 0; tries < RACES_MAX && set(signal, &wanted, &found) == 0 && !are_alike(&found, &expected);
 	     tries++) {

@@ -99,8 +99,7 @@ static bool can_step(struct walk *walk, struct _Unwind_Context *context, uintptr
 	walk->sp_is_cfa = !(rules.saved >> ARCH_DWARF_SP & 1);
 	if (rules.cfa.reg < 0)
 		return can_leave_signal_frame(context);
-	/* On aarch64, glibc's table for lazy binding leaves out what the PLT pushed, so only the caller's pc is right.
-	 */
+	/* glibc's table for lazy binding on aarch64 omits what the PLT pushed, so only the caller's pc is right. */
 	walk->sp_is_lost = rules.return_in_frame && rules.return_offset > ARCH_RETURN_SLOT && walk->sp_is_cfa;
 	/* A prologue may have signed the link register before its table says so. */
 	in_register = ARCH_SIGNS && !rules.outermost && !(rules.saved >> ARCH_SIGNS & 1);

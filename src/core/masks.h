@@ -35,9 +35,9 @@ bool masks_can_end(void);
 
 void raise_trap(void);
 
-/* Does for SIGTRAP what the kernel does for other signals: blocks it for the handler, then goes by the context's mask.
- */
 typedef void signal_handler(int signal, siginfo_t *info, void *context);
+
+/* Does for SIGTRAP what the kernel does for the rest: blocks it for the handler, then goes by the context's mask. */
 void run_signal_handler(signal_handler *handler, int signal, siginfo_t *info, void *context, bool blocks_trap);
 
 /* A child of vfork() shares our memory but not our signal state. */

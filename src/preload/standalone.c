@@ -125,8 +125,7 @@ static void watch_exec(const char *target, probe_handler *handler)
 		out_printf(&notes, "probe: results will not outlast exec(): %s\n", probe_last_error());
 }
 
-/* Of libc's functions for exec(), only two avoid execve. Patching them doubles our start-up, and few programs call
- * them. */
+/* Only two of libc's functions for exec() avoid execve. Few programs call them, and patching them is slow. */
 static void watch_endings(void)
 {
 	struct probe *probe;

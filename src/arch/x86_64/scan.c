@@ -174,7 +174,7 @@ unsigned arch_scan_function(struct code_view function, const struct cfa_row *row
 		for (; by_rows && row < row_count && rows[row].offset <= at; row++)
 			take_row(&slot, &rows[row]);
 		if (uses_slot(&slot, &insn))
-			facts |= FACT_READS_CALLER | FACT_USES_SLOT;
+			facts |= FACT_READS_CALLER | (row_count ? FACT_USES_SLOT : 0);
 		/* makecontext() has its function return into one that starts by taking up another stack. */
 		if (at <= 4 && insn.map == 0 && is_move(&insn, RBX, RSP))
 			facts |= FACT_READS_CALLER;

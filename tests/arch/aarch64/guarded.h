@@ -24,12 +24,10 @@ extern step *in_handler;
 step bound_late;
 extern step *in_resolver;
 
-/* Returns action(value). Its unwind table says that x30 is signed, but is wrong about where it lies: `value` is there.
- */
+/* Returns action(value). Its unwind table says that the signed x30 lies where `value` does. */
 long misdescribed(long value, step *action);
 
-/* Returns its argument. Its unwind table does not say that x30 is signed at offset 8, as clang's does not in a
- * prologue. */
+/* Returns its argument. Like clang's in a prologue, its unwind table does not say that x30 is signed. */
 step signs_unannounced;
 
 /* Signs x30 and returns 1. Its other end, at this offset, adds 10. Both authenticate x30. */

@@ -35,6 +35,9 @@ __asm__(".pushsection .text\n.p2align 4\n"
 		"jz with_a_plain_cold_part.cold; pop %rbx; .cfi_def_cfa_offset 8; ret")
 	WITH_TABLE(with_a_plain_cold_part.cold, ".cfi_def_cfa_offset 16; mov (%rsp),%rdi; call abort@plt")
 
+	ASM_FUNCTION(with_no_tables, "push %rbx; test %edi,%edi; jz with_no_tables.cold; pop %rbx; ret")
+	ASM_FUNCTION(with_no_tables.cold, "pop %rbx; ret")
+
 	ASM_FUNCTION(marked, MARKER("intel", "-4@5 -8@-7") MARKER("twins", "8@tests(%rip)") "ret")
 	".popsection");
 /* clang-format on */
@@ -81,8 +84,8 @@ TEST(every_way_to_read_the_return_address_is_refused)
 TEST(what_only_looks_like_that_takes_a_return_probe)
 {
 	static const char *const names[] = {
-		"only_aligns", "only_fences", "undescribed_push", "starts_a_child", "with_a_plain_cold_part",
-		"libc:clone"};
+		"only_aligns",	  "only_fences", "undescribed_push", "starts_a_child", "with_a_plain_cold_part",
+		"with_no_tables", "libc:clone"};
 
 	for (size_t i = 0; i < sizeof names / sizeof *names; i++)
 		assert_int_equal(info_of(count_calls(names[i], &tally)).sites, 1);
