@@ -17,7 +17,7 @@ LIBRARY = BUILD / "src/core/libprobe.so.1"
 SHIM = BUILD / "src/preload/libprobe-preload.so"
 FIXTURES = BUILD / "tests/fixtures"
 SUBJECT = FIXTURES / "subject"
-TIMEOUT = 120
+TIMEOUT = int(os.environ.get("E2E_TIMEOUT", 120))
 
 # A background job starts with Ctrl-C ignored, and would pass that on.
 signal.signal(signal.SIGINT, signal.default_int_handler)
