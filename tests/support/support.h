@@ -27,6 +27,14 @@ extern "C" {
 #define ASM_FUNCTION(name, code) \
 	".globl " #name "\n.type " #name ",%function\n" #name ":\n" code "\n.size " #name ",.-" #name "\n"
 
+#define WITH_TABLE(name, code) ASM_FUNCTION(name, ".cfi_startproc;" code "; .cfi_endproc")
+
+/* A USDT marker in assembly, of the provider `test`. */
+#define MARKER(name, arguments)                                                                               \
+	"990: nop\n.pushsection .note.stapsdt,\"\",%note\n.p2align 2\n.long 8, 992f-991f, 3\n"                \
+	".asciz \"stapsdt\"\n991: .quad 990b, 0, 0\n.asciz \"test\", \"" name "\", \"" arguments "\"\n992:\n" \
+	".p2align 2\n.popsection\n"
+
 #define TEST(name)                                                     \
 	static void name(void);                                        \
 	__attribute__((constructor)) static void register_##name(void) \

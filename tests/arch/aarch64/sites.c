@@ -6,11 +6,6 @@
 
 #include "support.h"
 
-#define MARKER(name, arguments)                                                                               \
-	"990: nop\n.pushsection .note.stapsdt,\"\",%note\n.p2align 2\n.long 8, 992f-991f, 3\n"                \
-	".asciz \"stapsdt\"\n991: .quad 990b, 0, 0\n.asciz \"test\", \"" name "\", \"" arguments "\"\n992:\n" \
-	".p2align 2\n.popsection\n"
-
 /* clang-format off */
 __asm__(".text\n.p2align 2\n.arch armv8-a+sve\n"
 	ASM_FUNCTION(increments, "1: ldxr x1,[x0]; add x1,x1,#1; stxr w2,x1,[x0]; cbnz w2,1b; ret")

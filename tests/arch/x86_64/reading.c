@@ -1,12 +1,6 @@
 /* Code that is easy to misread: rare encodings, the ways to read a return address, and markers' operands. */
 #include "support.h"
 
-#define WITH_TABLE(name, code) ASM_FUNCTION(name, ".cfi_startproc;" code "; .cfi_endproc")
-#define MARKER(name, arguments)                                                                               \
-	"990: nop\n.pushsection .note.stapsdt,\"\",@note\n.p2align 2\n.long 8, 992f-991f, 3\n"                \
-	".asciz \"stapsdt\"\n991: .quad 990b, 0, 0\n.asciz \"test\", \"" name "\", \"" arguments "\"\n992:\n" \
-	".p2align 2\n.popsection\n"
-
 /* clang-format off */
 __asm__(".pushsection .text\n.p2align 4\n"
 	ASM_FUNCTION(extracts, "movq %rdi,%xmm0; extrq $8,$16,%xmm0; insertq $8,$8,%xmm0,%xmm0; movq %xmm0,%rax; ret")

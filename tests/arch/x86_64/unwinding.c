@@ -12,7 +12,6 @@
 /* Four up to the routine, `resume`, the displaced instruction, and the jump back. */
 #define DETOUR_STEPS 7
 
-#define WITH_TABLE(name, code) ASM_FUNCTION(name, ".cfi_startproc;" code "; .cfi_endproc")
 #define HANDLER(name, code) WITH_TABLE(name, "incq runs(%rip);" code "; ret")
 
 /* clang-format off */
