@@ -85,18 +85,10 @@ static signal_handler *relay_for(signal_handler *handler)
 	for (size_t i = 0; i < RELAYS; i++) {
 		signal_handler *served = NULL;
 
-		if (handler == relays[i] ||
-		    __atomic_compare_exchange_n(&handlers[i], &served, handler, false, __ATOMIC_ACQ_REL,
-						__ATOMIC_ACQUIRE) ||
-		    served == handler)
+		if (handler == relays[i] || SWAP_IF(handlers[i], &served, handler) || served == handler)
 			return relays[i];
 	}
 	return handler;
-}
-
-static bool has_handler(const struct sigaction *action)
-{
-	return action->sa_handler != SIG_DFL && action->sa_handler != SIG_IGN;
 }
 
 /* Turns what the kernel has into what the program set. SA_RESETHAND takes a relay away, and leaves its flags. */

@@ -25,3 +25,8 @@ int action_change(int signal, const struct sigaction *action, struct sigaction *
 /* Puts the relays in front of the actions that exist, and takes them away. */
 void actions_take(void);
 void actions_give_back(void);
+
+static inline bool has_handler(const struct sigaction *action)
+{
+	return action->sa_handler != SIG_DFL && action->sa_handler != SIG_IGN;
+}

@@ -88,11 +88,11 @@ void masks_prepare(void)
 	if (!period) {
 		pthread_key_create(&exit_key, on_exit_thread);
 		is_uncopied = map_sparse(sizeof *is_uncopied);
+		if (is_uncopied)
+			madvise(is_uncopied, sizeof *is_uncopied, MADV_WIPEONFORK);
 	}
-	if (is_uncopied) {
-		madvise(is_uncopied, sizeof *is_uncopied, MADV_WIPEONFORK);
+	if (is_uncopied)
 		*is_uncopied = true;
-	}
 	STORE(period, period + 1);
 	trap_set_blocked(false);
 }

@@ -163,7 +163,7 @@ void signals_forward(siginfo_t *info, void *context)
 		trap_hold_back();
 		return;
 	}
-	if (blocked || action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN) {
+	if (blocked || !has_handler(&action)) {
 		libc_sigaction(SIGTRAP, &by_default, NULL);
 		raise_trap();
 		return;
