@@ -1,7 +1,7 @@
 project(
   'libprobe',
   'c',
-  version: '1.0.0',
+  version: '1.1.0',
   meson_version: '>= 0.61',
   default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized'],
 )
@@ -22,8 +22,11 @@ if (
     + 'It runs on 64-bit little-endian Linux: x86_64, aarch64, and ppc64 with the ELFv2 ABI.',
   )
 endif
-if not cc.has_function('_dl_find_object')
-  error('libprobe needs glibc 2.35 or later.')
+
+# Against musl only the library is built. The command, built against glibc, probes musl programs too.
+on_musl = cc.get_define('__GLIBC__', prefix: '#include <features.h>') == ''
+if not on_musl and not cc.has_function('_dl_find_object')
+  error('libprobe needs glibc 2.35 or later, or musl.')
 endif
 
 subdir('src/arch')
@@ -53,44 +56,78 @@ internal = {
 integer_only_args = arch_args + arch_integer_only_args + ['-fno-stack-protector', '-U_FORTIFY_SOURCE', '-fno-builtin']
 
 # Detours lead into these libraries for good, and a hit must never enter the lazy binder.
-resident_link_args = ['-Wl,-z,nodelete', '-Wl,-z,now', '-Wl,-Bsymbolic-functions', '-Wl,--exclude-libs,libiberty.a']
+resident_link_args = ['-Wl,-z,nodelete', '-Wl,-z,now', '-Wl,-Bsymbolic-functions', '-Wl,--eh-frame-hdr']
+resident_link_args += arch_link_args
+resident_link_args += '-Wl,--exclude-libs,libiberty.a:liblzma.a'
 
-core_args = arch_args
-core_deps = arch_deps + [dependency('libelf'), dependency('threads')]
+missing = 'libprobe needs @0@. On Debian and Ubuntu, install @1@.'
 
-# Reads MiniDebugInfo.
-lzma = dependency('liblzma', required: get_option('minidebuginfo'))
-if lzma.found()
-  core_deps += lzma
-  core_args += '-DHAVE_LZMA'
+# Reads MiniDebugInfo. A private copy keeps one more library out of the probed process.
+lzma = dependency('liblzma', required: false)
+if not lzma.found()
+  error(missing.format('liblzma', 'liblzma-dev'))
+endif
+lzma_archive = cc.find_library('lzma', static: true, required: false)
+if lzma_archive.found() and cc.links(
+  'int lzma_stream_buffer_decode(); int f() { return lzma_stream_buffer_decode(); }',
+  args: ['-shared', '-fPIC'],
+  dependencies: lzma_archive,
+  name: 'liblzma.a in a shared library',
+)
+  lzma = declare_dependency(dependencies: [lzma.partial_dependency(compile_args: true, includes: true), lzma_archive])
 endif
 
 # Demangles C++ and Rust.
-iberty = cc.find_library('iberty', has_headers: 'libiberty/demangle.h', required: get_option('libiberty'))
-if iberty.found()
-  core_deps += iberty
-  core_args += '-DHAVE_LIBIBERTY'
+iberty = cc.find_library('iberty', has_headers: 'libiberty/demangle.h', required: false)
+if not iberty.found()
+  error(missing.format('libiberty', 'libiberty-dev'))
 endif
+
+# For the command alone. In a probed process, libunwind would take the place of libgcc's unwinder.
+unwind_deps = []
+foreach name : on_musl ? [] : ['libunwind-ptrace', 'libunwind-generic']
+  unwind = dependency(name, required: false)
+  if not unwind.found()
+    error(missing.format(name, 'libunwind-dev'))
+  endif
+  unwind_deps += unwind
+endforeach
+
+core_args = arch_args
+core_deps = arch_deps + [dependency('threads'), lzma, iberty]
+
+# The command and the agent find each other by relative paths, so that an installed tree can be moved.
+bindir = get_option('prefix') / get_option('bindir')
+libdir = get_option('prefix') / get_option('libdir')
+relative_path = [find_program('realpath'), '--canonicalize-missing', '--no-symlinks', '--relative-to']
+bindir_from_libdir = run_command(relative_path, libdir, bindir, check: true).stdout().strip()
+libdir_from_bindir = run_command(relative_path, bindir, libdir, check: true).stdout().strip()
 
 subdir('src/base')
 subdir('src/core')
-subdir('src/report')
-subdir('src/preload')
-subdir('src/cli')
+if not on_musl
+  subdir('src/language')
+  subdir('src/source')
+  subdir('src/query')
+  subdir('src/compile')
+  subdir('src/session')
+  subdir('src/formats')
+  subdir('src/heap')
+  subdir('src/report')
+  subdir('src/agent')
+  subdir('src/cli')
+  install_man('man/probe.1')
+  install_data('completions/probe', install_dir: get_option('datadir') / 'bash-completion/completions')
+endif
 
 install_headers('include/probe.h')
-install_man('man/probe.1')
-install_data('completions/probe', install_dir: get_option('datadir') / 'bash-completion/completions')
 libprobe_dep = declare_dependency(link_with: libprobe, include_directories: public_include)
 meson.override_dependency('libprobe', libprobe_dep)
-import('pkgconfig').generate(
-  name: 'libprobe',
-  filebase: 'libprobe',
-  description: 'Probes on the functions and instructions of the running process',
-  libraries: ['-L${libdir}', '-Wl,-rpath,${libdir}', '-lprobe'],
-)
+subdir('packaging')
 
 if get_option('tests') and not meson.is_subproject()
   subdir('tests')
-  subdir('bench')
+  if not on_musl
+    subdir('bench')
+  endif
 endif

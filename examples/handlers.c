@@ -6,7 +6,6 @@
  */
 #include <inttypes.h>
 #include <probe.h>
-#include <stdio.h>
 
 static struct probe *probe;
 static uint64_t calls, bytes;
@@ -23,7 +22,7 @@ __attribute__((constructor)) static void start(void)
 	struct probe_opts opts = PROBE_OPTS(.on_entry = on_malloc);
 
 	if (probe_attach("malloc", &opts, &probe))
-		fprintf(stderr, "handlers: %s\n", probe_last_error());
+		probe_print("handlers: %s\n", probe_last_error());
 }
 
 /* Runs when the program exits, or when `probe load -p` ends. */
@@ -31,5 +30,5 @@ __attribute__((destructor)) static void finish(void)
 {
 	if (probe)
 		probe_detach(probe);
-	fprintf(stderr, "malloc: %" PRIu64 " calls for %" PRIu64 " bytes\n", calls, bytes);
+	probe_print("malloc: %" PRIu64 " calls for %" PRIu64 " bytes\n", calls, bytes);
 }

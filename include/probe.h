@@ -70,6 +70,8 @@ struct probe_site {
 	uint64_t hits;		 /* when the probe counts, and has no thread_counters */
 	uint32_t counter;	 /* the index into thread_counters */
 	uint32_t method;	 /* enum probe_method */
+	const char *inexact;	 /* why its count, arguments or call data may be wrong, or NULL */
+	uint64_t at_exits; /* 1 if returns are seen at the function's exits, and its return address stays; else 0 */
 };
 
 #define PROBE_NO_TRAP (UINT64_C(1) << 0)    /* refuse a site rather than fall back to a breakpoint */
@@ -108,18 +110,16 @@ struct probe_opts {
 	uint64_t *missed; /* if set, missed hits are added here too, atomically */
 };
 
-/* struct probe_opts opts = PROBE_OPTS(.on_entry = handler); */
-/* clang-format off */
-#define PROBE_OPTS(...) {.size = sizeof(struct probe_opts), __VA_ARGS__}
-/* clang-format on */
+/* Set it up with PROBE_OPTS, which ends this file: struct probe_opts opts = PROBE_OPTS(.on_entry = handler); */
 
 struct probe_info {
 	size_t size;
-	size_t sites;	   /* probed places, in the modules that are loaded now */
-	size_t trap_sites; /* those of them that use a breakpoint */
-	size_t skipped;	   /* matches of a glob, or of a pending target, that could not be probed */
-	uint64_t missed;   /* handlers that did not run: nested hits; returns past a limit, or into V8 or JVM code */
-	uint64_t hits;	   /* when the probe counts, and has no thread_counters */
+	size_t sites;	    /* probed places, in the modules that are loaded now */
+	size_t trap_sites;  /* those of them that use a breakpoint */
+	size_t skipped;	    /* matches of a glob, or of a pending target, that could not be probed */
+	uint64_t missed;    /* handlers that did not run: nested hits; returns past a limit, or into a runtime's code */
+	uint64_t hits;	    /* when the probe counts, and has no thread_counters */
+	const char *hazard; /* how probes may have harmed the program, or NULL */
 };
 
 /*
@@ -131,6 +131,11 @@ struct probe_info {
  *   sqlite3_*    *:*alloc      globs, which skip what they cannot probe; with no module, in the main program
  *   realpath@GLIBC_2.2.5   ns::Class::method   usdt:python:gc__start
  *
+ * A name means the function's real entries. The clones that a compiler made of it, such as parse.isra.0, have other
+ * arguments, so they are listed as skipped unless the target has their suffix. The address of an imported function
+ * means the function, not its PLT stub. A handler sees each pass of a loop at a function's first instruction. A probe
+ * that counts takes it for one call, where a return probe would be safe, and otherwise sets the site's `inexact`.
+ *
  * On a shared site, entry handlers run in the order attached and return handlers in reverse.
  */
 PROBE_API int probe_attach(const char *target, const struct probe_opts *opts, struct probe **out);
@@ -138,23 +143,32 @@ PROBE_API int probe_attach(const char *target, const struct probe_opts *opts, st
 /*
  * Sends every call of one function to `replacement`, which has the same type, and stores in *original a way to call
  * the function itself. That pointer stays valid after probe_detach(). Probes on the function still run first.
- * While all probes are disabled, *original is stored only when they are enabled again. A few of libc's functions are
- * libprobe's own to replace while a trap or a pending probe exists, and replacing one of those first rules that out.
- * Callers that the compiler tuned to the function's own use of registers (-fipa-ra) need a handler and probe_skip().
+ * While all probes are disabled, *original is stored only when they are enabled again. While a trap exists, libc's
+ * functions for signal masks are libprobe's own to replace, and replacing one of those first rules traps out, as
+ * replacing _dl_catch_exception does pending probes. If the compiler may have tuned callers to the function (-fipa-ra),
+ * the replacement is called from a routine that aligns the stack and keeps the registers that the function leaves
+ * alone.
  */
 PROBE_API int probe_replace(const char *target, void *replacement, void **original, struct probe **out);
 
 /*
+ * The same for the function at this address. When a name matches several, probe_replace() fails with EINVAL, and its
+ * message lists the first of them. A probe with PROBE_DISABLED lists them all, with their addresses.
+ */
+PROBE_API int probe_replace_address(void *function, void *replacement, void **original, struct probe **out);
+
+/*
  * Frees the probe. On return none of its handlers is running or will run, and the instructions are back. Pending
- * returns are not waited for. If a handler is still running after 5 seconds, the probe is detached all the same and
- * the result is -ETIMEDOUT. From a handler it only stops new hits, and the next attach or detach does the rest.
+ * returns are not waited for. A function that reads its caller stays patched while such a call may still tail-call it.
+ * If a handler is still running after 5 seconds, the probe is detached all the same and the result is -ETIMEDOUT.
+ * From a handler it only stops new hits, and the next attach or detach does the rest.
  */
 PROBE_API int probe_detach(struct probe *probe);
 
 /*
  * A disabled probe keeps its sites and counts, but has its instructions back and costs nothing. NULL is a separate
  * switch over all probes. From a handler no text is written: disabling only stops one probe's handlers, and
- * enabling can only undo that; anything else is -EDEADLK.
+ * enabling can only undo that. Anything else is -EDEADLK, as is disabling a probe that has no handler.
  */
 PROBE_API int probe_enable(struct probe *probe);
 PROBE_API int probe_disable(struct probe *probe);
@@ -180,6 +194,15 @@ PROBE_API int probe_get_site(const struct probe *probe, size_t index, struct pro
  */
 PROBE_API int probe_symbolize(const void *address, char *name, size_t size);
 
+/*
+ * Prints like printf(), from a handler too. Under `probe load` the text goes to that command's output, wherever the
+ * program's own streams lead. Otherwise it goes to standard error.
+ */
+PROBE_API int probe_print(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* The release of the library that is loaded, such as "1.1.0". */
+PROBE_API const char *probe_version(void);
+
 /* What failed last on this thread, why, and what to try. */
 PROBE_API const char *probe_last_error(void);
 
@@ -188,13 +211,22 @@ PROBE_API const char *probe_last_error(void);
  * detour. Anything else gets the full one, which also saves vector and floating-point state and errno.
  */
 
-/* Integer arguments from 0, stack ones too, in on_entry only. At a USDT marker, copies of its arguments. */
-static inline uint64_t probe_arg(const struct probe_hit *hit, unsigned n)
+/* The library exports them under the same names too, for bindings. A call of those takes the full detour. */
+#ifdef PROBE_EXPORT_ACCESSORS
+#define PROBE_ACCESSOR PROBE_API
+#else
+#define PROBE_ACCESSOR static inline
+#endif
+
+/* Integer arguments from 0, stack ones too, in on_entry only. At a USDT marker, copies of its first 12
+ * arguments; a float gives its bits, and one that is wider than 8 bytes, or whose label the linker dropped, gives 0
+ * and sets the site's `inexact`. */
+PROBE_ACCESSOR uint64_t probe_arg(const struct probe_hit *hit, unsigned n)
 {
 	return n < PROBE_REGISTER_ARGS ? hit->arg[n] : hit->stack_args[n - PROBE_REGISTER_ARGS];
 }
 
-static inline void probe_set_arg(struct probe_hit *hit, unsigned n, uint64_t value)
+PROBE_ACCESSOR void probe_set_arg(struct probe_hit *hit, unsigned n, uint64_t value)
 {
 	if (n < PROBE_REGISTER_ARGS)
 		hit->arg[n] = value;
@@ -203,18 +235,18 @@ static inline void probe_set_arg(struct probe_hit *hit, unsigned n, uint64_t val
 }
 
 /* In on_return. */
-static inline uint64_t probe_retval(const struct probe_hit *hit)
+PROBE_ACCESSOR uint64_t probe_retval(const struct probe_hit *hit)
 {
 	return hit->retval;
 }
 
-static inline void probe_set_retval(struct probe_hit *hit, uint64_t value)
+PROBE_ACCESSOR void probe_set_retval(struct probe_hit *hit, uint64_t value)
 {
 	hit->retval = value;
 }
 
 /* At a function's entry: returns `value` without running the body. Other entry and return handlers still run. */
-static inline void probe_skip(struct probe_hit *hit, uint64_t value)
+PROBE_ACCESSOR void probe_skip(struct probe_hit *hit, uint64_t value)
 {
 	hit->retval = value;
 	/* Compilers would merge two plain stores through a vector register, which takes the full detour. */
@@ -222,13 +254,13 @@ static inline void probe_skip(struct probe_hit *hit, uint64_t value)
 }
 
 /* This call's call_data_size bytes, zeroed at first and 16-byte aligned. on_after gets its own. */
-static inline void *probe_call_data(struct probe_hit *hit)
+PROBE_ACCESSOR void *probe_call_data(struct probe_hit *hit)
 {
 	return hit->call_data;
 }
 
 /* The real return address, at a function's entry and return; NULL elsewhere. */
-static inline void *probe_caller(const struct probe_hit *hit)
+PROBE_ACCESSOR void *probe_caller(const struct probe_hit *hit)
 {
 	return hit->caller;
 }
@@ -239,7 +271,7 @@ PROBE_API int probe_backtrace(const struct probe_hit *hit, void **frames, int ma
 /* The site that was hit. */
 PROBE_API int probe_hit_site(const struct probe_hit *hit, struct probe_site *site);
 
-/* The program's errno. What a handler does to errno itself is undone. */
+/* The errno of the probed code, also in a namespace of dlmopen(). What a handler does to errno itself is undone. */
 PROBE_API int probe_errno(const struct probe_hit *hit);
 PROBE_API void probe_set_errno(struct probe_hit *hit, int value);
 
@@ -266,5 +298,13 @@ PROBE_API void probe_decline_return(struct probe_hit *hit);
 #ifdef __cplusplus
 }
 #endif
+
+/* g++ -Wextra warns of each field that is left out, unless the braces come from a system header. */
+#if defined(__cplusplus) && defined(__GNUC__) && __INCLUDE_LEVEL__
+#pragma GCC system_header
+#endif
+/* clang-format off */
+#define PROBE_OPTS(...) {.size = sizeof(struct probe_opts), __VA_ARGS__}
+/* clang-format on */
 
 #endif

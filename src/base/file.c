@@ -3,21 +3,28 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
-#include <poll.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/syscalls.h"
 #include "base/util.h"
 
 #define READ_SIZE 4096
 
+int file_open(const char *path, int flags)
+{
+	long fd = system_call(SYS_openat, AT_FDCWD, (long)path, flags | O_CLOEXEC, 0, 0, 0);
+
+	if (fd < 0)
+		errno = (int)-fd;
+	return (int)MAX(fd, -1);
+}
+
 int file_read(const char *path, size_t limit, struct vec *text)
 {
-	int fd = open(path, O_RDONLY | O_CLOEXEC), error = 0;
+	int fd = file_open(path, O_RDONLY), error = 0;
 	size_t start = text->size;
 	ssize_t got = 1;
 
@@ -30,57 +37,15 @@ int file_read(const char *path, size_t limit, struct vec *text)
 			error = -ENOMEM;
 			break;
 		}
-		got = read(fd, room, READ_SIZE);
+		got = system_call(SYS_read, fd, (long)room, READ_SIZE, 0, 0, 0);
 		text->size -= READ_SIZE - MAX(got, 0);
-		if (got < 0 && errno != EINTR)
-			error = -errno;
+		if (got < 0 && got != -EINTR)
+			error = (int)got;
 		else if (text->size - start > limit)
 			error = -EFBIG;
 	}
 	close(fd);
 	return error || vec_grow(text, 1) ? error : -ENOMEM;
-}
-
-/* A handler that ran meanwhile could hand our mask on, so all wait but for the signals of faults. */
-static void block_signals(sigset_t *before)
-{
-	static const int faults[] = {SIGTRAP, SIGSYS, SIGSEGV, SIGBUS};
-	sigset_t most;
-
-	sigfillset(&most);
-	for (size_t i = 0; i < COUNT_OF(faults); i++)
-		sigdelset(&most, faults[i]);
-	pthread_sigmask(SIG_BLOCK, &most, before);
-}
-
-/* A signal that was pending before is the program's own. */
-ssize_t write_quietly(int fd, const void *bytes, size_t size)
-{
-	static const int signals[] = {SIGPIPE, SIGXFSZ};
-	sigset_t ours, mask, pending;
-	struct stat status;
-	ssize_t written;
-	int error;
-
-	/* The wait for a slow reader comes first, so that Ctrl-C still works. */
-	if (fstat(fd, &status) == 0 && !S_ISREG(status.st_mode)) {
-		if (poll(&(struct pollfd){fd, POLLOUT, 0}, 1, -1) < 0 && errno == EINTR)
-			return -1;
-		size = MIN(size, PIPE_BUF);
-	}
-	block_signals(&mask);
-	sigpending(&pending);
-	written = write(fd, bytes, size);
-	error = errno;
-	sigemptyset(&ours);
-	for (size_t i = 0; i < COUNT_OF(signals); i++)
-		if (!sigismember(&pending, signals[i]))
-			sigaddset(&ours, signals[i]);
-	if (written != (ssize_t)size)
-		sigtimedwait(&ours, NULL, &(struct timespec){0});
-	pthread_sigmask(SIG_SETMASK, &mask, NULL);
-	errno = error;
-	return written;
 }
 
 struct file_id file_id(const char *path)
@@ -100,6 +65,22 @@ struct file_id descriptor_id(int fd)
 bool same_file(struct file_id one, struct file_id other)
 {
 	return one.known && other.known && one.device == other.device && one.inode == other.inode;
+}
+
+int open_located(int located, int flags)
+{
+	struct stat status;
+	char path[64];
+	int fd = -1;
+
+	if (located < 0)
+		return -1;
+	snprintf(path, sizeof path, "/proc/self/fd/%d", located);
+	errno = ENOEXEC;
+	if (fstat(located, &status) == 0 && S_ISREG(status.st_mode))
+		fd = open(path, flags | O_CLOEXEC | O_NONBLOCK);
+	close(located);
+	return fd;
 }
 
 const char *status_field(const char *status, const char *name)
@@ -127,10 +108,10 @@ int list_threads(pid_t pid, struct vec *tids)
 	int fd, error = 0;
 
 	task_directory(pid, path, sizeof path);
-	fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	fd = file_open(path, O_RDONLY | O_DIRECTORY);
 	if (fd < 0)
 		return -errno;
-	while ((got = getdents64(fd, entries, sizeof entries)) > 0) {
+	while ((got = getdents64(fd, (void *)entries, sizeof entries)) > 0) {
 		for (const char *at = entries; at < entries + got; at += ((const struct dirent64 *)at)->d_reclen) {
 			pid_t tid = (pid_t)strtol(at + offsetof(struct dirent64, d_name), NULL, 10);
 
@@ -142,6 +123,15 @@ int list_threads(pid_t pid, struct vec *tids)
 		error = -errno;
 	close(fd);
 	return error;
+}
+
+/* The directory has a link for each thread, besides its own two. */
+bool is_only_thread(void)
+{
+	struct stat tasks = {0};
+
+	return !system_call(SYS_newfstatat, AT_FDCWD, (long)"/proc/self/task", (long)&tasks, 0, 0, 0) &&
+	       tasks.st_nlink == 3;
 }
 
 int read_thread_file(pid_t pid, pid_t tid, const char *name, struct vec *text)

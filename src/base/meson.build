@@ -1,1 +1,3 @@
-base = static_library('base', files('file.c', 'map.c', 'maps.c', 'target.c', 'vec.c'), kwargs: internal)
+base_sources = files('clone_suffix.c', 'file.c', 'hash_map.c', 'proc_maps.c', 'seccomp_filter.c', 'source_name.c', 'target_syntax.c', 'vec.c')
+
+base = static_library('base', base_sources, c_args: arch_args, kwargs: internal)

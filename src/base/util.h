@@ -72,8 +72,24 @@ static inline void *far_address(uint64_t *used, unsigned area, size_t size)
 static inline uint64_t hash_bytes(uint64_t hash, const void *data, size_t size)
 {
 	for (size_t i = 0; i < size; i++)
+		/* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): it cannot follow a word's bytes */
 		hash = (hash ^ ((const uint8_t *)data)[i]) * UINT64_C(0x100000001b3);
 	return hash;
+}
+
+/* The same use, eight bytes at a time, for long names and large structs. */
+static inline uint64_t hash_long(uint64_t hash, const void *data, size_t size)
+{
+	size_t at = 0;
+
+	for (uint64_t word; at + sizeof word <= size; at += sizeof word) {
+		unsigned __int128 product;
+
+		__builtin_memcpy(&word, (const uint8_t *)data + at, sizeof word);
+		product = (unsigned __int128)(hash ^ word) * UINT64_C(0x9e3779b97f4a7c15);
+		hash = (uint64_t)product ^ (uint64_t)(product >> 64);
+	}
+	return at < size ? hash_bytes(hash, (const uint8_t *)data + at, size - at) : hash;
 }
 
 /* Spreads a key over 32 bits. */

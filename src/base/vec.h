@@ -16,8 +16,15 @@ void *vec_grow(struct vec *vec, size_t bytes);
 bool vec_append(struct vec *vec, const void *data, size_t bytes);
 void vec_free(struct vec *vec);
 
+/* Gives back the few mappings that vec_free() keeps for the next array. */
+void vec_unmap_spares(void);
+
 /* A stable sort. Returns false, with the order unchanged, when memory is out. */
 bool vec_sort(struct vec *vec, size_t item_size, int (*compare)(const void *, const void *));
+
+/* Sorts, and keeps one of each run of equal items: the first, after `merge` has seen each of the others. */
+bool vec_sort_unique(struct vec *vec, size_t item_size, int (*compare)(const void *, const void *),
+		     void (*merge)(void *kept, const void *other, const void *context), const void *context);
 
 #define VEC_PUSH(vec, type) ((type *)vec_grow(vec, sizeof(type)))
 #define VEC_COUNT(vec, type) ((vec)->size / sizeof(type))

@@ -1,39 +1,45 @@
-/* probe ... -p PID: runs a session in a process that is running already. */
-#include <dirent.h>
+#include "cli/attach.h"
+
 #include <errno.h>
-#include <fcntl.h>
+#include <limits.h>
 #include <signal.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <sys/file.h>
-#include <sys/prctl.h>
-#include <sys/stat.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/file.h"
-#include "cli/cli.h"
-#include "cli/process.h"
-#include "report/clock.h"
-#include "report/joining.h"
+#include "cli/common/note.h"
+#include "cli/common/threads.h"
+#include "cli/inject/check_process.h"
+#include "cli/inject/descendants.h"
+#include "cli/inject/detach.h"
+#include "cli/inject/join.h"
+#include "cli/ptrace/thread_status.h"
+#include "cli/serve/follow.h"
+#include "cli/serve/reports.h"
+#include "cli/serve/results.h"
+#include "cli/serve/session.h"
+#include "session/clock.h"
 
-#define SECOND UINT64_C(1000000000)
-#define SESSION_WAIT_NS (5 * SECOND)
-#define DETACH_WAIT_NS (15 * SECOND)
+#define DETACH_ROUNDS 3
+#define STARTING_NS (200 * MILLISECOND)
+#define CHILD_ROUNDS 10 /* a child may fork before its turn comes */
 
-static volatile sig_atomic_t interrupts;
+static volatile sig_atomic_t interrupted;
 
-struct visit {
-	struct run run;
-	pid_t pid, server; /* the shim's thread */
+/* The main thread reads results while another attaches, since a process that is probed already may fill its rings. */
+struct attaching {
+	struct hash_map visited;
+	bool has_match_hope; /* some process may yet match every target */
+	const char *fatal;   /* otherwise, what was wrong in the first */
 	uint64_t deadline;
 };
 
 static void on_signal(int signal)
 {
 	(void)signal;
-	interrupts++;
-	run_wake();
+	interrupted = true;
+	STORE(session.takes_no_more, true);
+	session_wake();
 }
 
 static void handle_signals(void)
@@ -42,176 +48,189 @@ static void handle_signals(void)
 
 	for (size_t i = 0; i < COUNT_OF(ending); i++)
 		sigaction(ending[i], &(struct sigaction){.sa_handler = on_signal}, NULL);
-	signal(SIGPIPE, SIG_IGN);
-	signal(SIGXFSZ, SIG_IGN);
 }
 
-/* In a child of its own session, so that killing this command cannot leave the borrowed thread halfway. */
-static pid_t join_in_child(struct process *process, const char *shim, uint64_t flags, struct complaint *complaint)
+static bool is_unvisited(struct attaching *attaching, pid_t pid)
 {
-	struct {
-		pid_t server;
-		struct complaint complaint;
-	} result = {0, {"the helper that loads the shim was killed"}};
-	int ends[2];
-	pid_t child = pipe2(ends, O_CLOEXEC) ? -1 : fork();
+	uint64_t *visits = hash_map_put(&attaching->visited, pid);
 
-	if (child < 0)
-		return complain(complaint, "cannot start a helper: %s", strerror(errno));
-	if (!child) {
-		setsid();
-		prctl(PR_SET_NAME, BORROWER_NAME);
-		result.server = borrow_and_join(process, shim, flags, &result.complaint);
-		_exit(write(ends[1], &result, sizeof result) < 0);
+	return !interrupted && visits && !(*visits)++;
+}
+
+static bool visit(struct attaching *attaching, pid_t pid, bool is_only, bool *is_new)
+{
+	struct joined joined;
+
+	if (!join_process(pid, is_only, &joined))
+		return false;
+	*is_new |= joined.is_new;
+	attaching->has_match_hope |= joined.is_new && !joined.fatal;
+	if (!attaching->fatal)
+		attaching->fatal = joined.fatal;
+	return true;
+}
+
+static void note_left_out(pid_t pid)
+{
+	char path[64], program[PATH_MAX] = "";
+
+	snprintf(path, sizeof path, "/proc/%d/exe", pid);
+	(void)!readlink(path, program, sizeof program - 1);
+	if (live_thread(pid))
+		results_note_unprobed(pid, program, last_complaint());
+}
+
+static void visit_children(struct attaching *attaching)
+{
+	struct vec children = {0};
+	bool found_new = true;
+
+	for (int round = 0; found_new && round < CHILD_ROUNDS; round++) {
+		found_new = false;
+		children.size = 0;
+		list_descendants(&session.options->pids, &children);
+		VEC_EACH(&children, const pid_t, pid)
+			if (is_unvisited(attaching, *pid) && !(check_process(*pid, session.options->subcommand) &&
+							       visit(attaching, *pid, false, &found_new)))
+				note_left_out(*pid);
 	}
-	close(ends[1]);
-	while (read(ends[0], &result, sizeof result) < 0 && errno == EINTR)
-		;
-	close(ends[0]);
-	waitpid(child, NULL, 0);
-	*complaint = result.complaint;
-	return result.server;
+	vec_free(&children);
 }
 
-/* In a pid namespace, the thread knows itself by another number. */
-static pid_t find_thread(pid_t pid, pid_t own_number)
+static bool visit_all(struct attaching *attaching)
 {
-	struct vec tids = {0}, status = {0};
-	pid_t found = 0;
+	const struct options *options = session.options;
+	bool is_only = options->pids.size == sizeof(pid_t) && !options->children, is_new = false;
 
-	list_threads(pid, &tids);
-	for (size_t i = VEC_COUNT(&tids, pid_t); i-- && !found;) {
-		pid_t tid = *VEC_AT(&tids, pid_t, i);
-		char *at =
-			read_thread_file(pid, tid, "status", &status) ? "" : (char *)status_field(status.data, "NSpid");
-		long innermost = tid;
-
-		while (*at && *at != '\n')
-			innermost = strtol(at, &at, 10);
-		found = innermost == own_number ? tid : 0;
-	}
-	vec_free(&tids);
-	vec_free(&status);
-	return found;
+	VEC_EACH(&options->pids, const pid_t, pid)
+		if (is_unvisited(attaching, *pid) && !visit(attaching, *pid, is_only, &is_new) &&
+		    (is_only || live_thread(*pid)))
+			return complain("cannot probe process %d: %s", *pid, last_complaint());
+	if (options->children)
+		visit_children(attaching);
+	return attaching->has_match_hope || !attaching->fatal || catalog_matched(&session.catalog) ||
+	       complain("%s", attaching->fatal);
 }
 
-static bool server_lives(const struct visit *visit)
+static void *attach(void *context)
 {
-	struct vec status = {0};
-	bool lives = !read_thread_file(visit->pid, visit->server, "status", &status) &&
-		     !strchr("ZX", *status_field(status.data, "State"));
+	struct attaching *attaching = context;
+	bool attached = visit_all(attaching);
 
-	vec_free(&status);
-	return lives;
+	snprintf(session.failure, sizeof session.failure, "%s", last_complaint());
+	hash_map_free(&attaching->visited);
+	STORE(session.start, attached ? START_DONE : START_FAILED);
+	session_wake();
+	return NULL;
 }
 
-/* The process made the file, so it is used only if it is sealed and as large as it says. */
-static int open_if_session(const char *path, struct geometry *geometry)
+static void hint_at_children(const struct options *options)
 {
-	char link[64] = "";
-	uint32_t state = SESSION_FAILED;
-	struct stat status;
-	int fd = readlink(path, link, sizeof link - 1) > 0 && starts_with(link, "/memfd:" SESSION_FILE_NAME)
-			 ? open(path, O_RDWR | O_CLOEXEC | O_NONBLOCK)
-			 : -1;
+	struct vec children = {0};
+	size_t count;
 
-	if (fd < 0)
-		return -1;
-	if ((fcntl(fd, F_GET_SEALS) & (F_SEAL_SHRINK | INT_MIN)) == F_SEAL_SHRINK && fstat(fd, &status) == 0 &&
-	    pread(fd, geometry, sizeof *geometry, offsetof(struct shared, geometry)) == sizeof *geometry &&
-	    pread(fd, &state, sizeof state, offsetof(struct shared, state)) > 0 && state == SESSION_NEW &&
-	    geometry->lanes && geometry->lanes <= LANES_MAX && geometry->data_bytes <= UINT32_MAX &&
-	    geometry->data_bytes % 4096 == 0 && session_size(*geometry) == (size_t)status.st_size &&
-	    flock(fd, LOCK_EX | LOCK_NB) == 0)
-		return fd;
-	close(fd);
-	return -1;
+	list_descendants(&options->pids, &children);
+	count = VEC_COUNT(&children, pid_t);
+	if (count)
+		note("%zu child process%s already running, and will not be probed; --children takes %s too", count,
+		     count > 1 ? "es are" : " is", count > 1 ? "them" : "it");
+	vec_free(&children);
 }
 
-static int find_session(const struct visit *visit, struct geometry *geometry)
+/* What handlers print by themselves goes wherever the process's own streams lead. */
+static void hint_at_handlers_output(pid_t pid)
 {
-	char path[PATH_MAX];
-	int length = snprintf(path, sizeof path, "/proc/%d/task/%d/fd", visit->pid, visit->server), fd = -1;
+	char path[64], stream[PATH_MAX] = "closed";
+	ssize_t length;
 
-	for (uint64_t start = clock_ns(); fd < 0 && clock_ns() - start < SESSION_WAIT_NS && server_lives(visit);
-	     usleep(200)) {
-		DIR *directory = (path[length] = 0, opendir(path));
-
-		for (struct dirent *entry; fd < 0 && directory && (entry = readdir(directory));) {
-			snprintf(path + length, sizeof path - length, "/%s", entry->d_name);
-			fd = open_if_session(path, geometry);
-		}
-		if (directory)
-			closedir(directory);
-	}
-	return fd;
+	snprintf(path, sizeof path, "/proc/%d/fd/%d", pid, STDERR_FILENO);
+	length = readlink(path, stream, sizeof stream - 1);
+	if (length > 0)
+		stream[length] = 0;
+	if (!same_file(file_id(path), descriptor_id(STDERR_FILENO)))
+		note("what the handlers give to probe_print() is shown here; the standard error of process %d is %s",
+		     pid, stream);
 }
 
 static bool is_over(void *context)
 {
-	struct visit *visit = context;
-	const struct options *options = visit->run.reporter.options;
-	uint32_t state = LOAD(visit->run.session.shared->state);
+	struct attaching *attaching = context;
+	const struct options *options = session.options;
+	enum start start = LOAD(session.start);
 
-	if (state == SESSION_ATTACHED && !visit->deadline) {
-		visit->deadline = options->mode == LIST	 ? 1
-				  : options->duration_ns ? clock_ns() + options->duration_ns
-							 : UINT64_MAX;
-		if (visit->deadline == UINT64_MAX && isatty(STDERR_FILENO))
-			fprintf(stderr, "probe: attached to %d; Ctrl-C ends\n", visit->pid);
+	if (start != START_DONE)
+		return start == START_FAILED;
+	if (!attaching->deadline) {
+		attaching->deadline = options->duration_ns ? clock_ns() + options->duration_ns : UINT64_MAX;
+		if (!options->duration_ns && !options->subcommand->only_plans && isatty(STDERR_FILENO))
+			note("attached; Ctrl-C ends");
 	}
-	return interrupts || state > SESSION_ATTACHED || (visit->deadline && clock_ns() >= visit->deadline) ||
-	       !server_lives(visit) || visit->run.reporter.out.error == EPIPE;
+	return interrupted || options->subcommand->only_plans || clock_ns() >= attaching->deadline ||
+	       !LOAD(session.programs) || reports->reporter.has_enough || reports->reporter.out.error == EPIPE;
 }
 
-/* Returns whether the shim's thread is gone. A further Ctrl-C stops the wait. */
-static bool detach(struct visit *visit)
-{
-	sig_atomic_t before = interrupts;
+struct detaching {
+	bool is_done, succeeded;
+	char failure[COMPLAINT_SIZE];
+};
 
-	run_release(&visit->run);
-	for (uint64_t start = clock_ns(); server_lives(visit); usleep(500)) {
-		if (clock_ns() - start > DETACH_WAIT_NS || interrupts > before + 1)
-			return false;
-		reporter_drain(&visit->run.reporter);
-	}
-	return true;
+/* One that stays open belongs to a program that was just starting, and had nothing yet to detach. */
+static bool channels_close_soon(void)
+{
+	for (uint64_t start = clock_ns(); LOAD(session.programs) && clock_ns() - start < STARTING_NS; usleep(1000))
+		follow_notice_ending();
+	return !LOAD(session.programs);
 }
 
-int run_on_process(const struct options *options)
+static void *detach(void *context)
 {
-	static struct visit visit;
-	const char *shim = find_shim();
-	struct complaint complaint;
-	struct geometry geometry;
-	struct process process;
-	bool detached;
-	int fd, status;
+	struct detaching *detaching = context;
 
-	visit.pid = (pid_t)options->pid;
-	if (!shim)
-		return FAILURE;
-	if (!process_open(visit.pid, shim, &process, &complaint))
-		return die("cannot probe process %d: %s", visit.pid, complaint.text);
-	if (!run_open_output(&visit.run, options))
-		return FAILURE;
+	STORE(session.takes_no_more, true);
+	for (int round = 0; round < DETACH_ROUNDS && (!round || (detaching->succeeded && !channels_close_soon()));
+	     round++)
+		detaching->succeeded = detach_everywhere();
+	snprintf(detaching->failure, sizeof detaching->failure, "%s", last_complaint());
+	STORE(detaching->is_done, true);
+	session_wake();
+	return NULL;
+}
+
+/* A further Ctrl-C leaves the rest to the guardian. */
+static bool has_detached(void *context)
+{
+	return LOAD(((struct detaching *)context)->is_done) || interrupted;
+}
+
+bool run_on_processes(const struct options *options, int *status)
+{
+	static struct attaching attaching;
+	static struct detaching detaching;
+
+	VEC_EACH(&options->pids, const pid_t, pid)
+		if (!check_process(*pid, options->subcommand))
+			return complain("cannot probe process %d: %s", *pid, last_complaint());
+	if (!session_start(options, 0) || !reports_start((struct process_id){0}, true) || !guardian_start())
+		return false;
+	if (!options->children && !options->subcommand->only_plans)
+		hint_at_children(options);
+	if (options->subcommand->operands == TAKES_HANDLERS)
+		hint_at_handlers_output(*VEC_AT(&options->pids, pid_t, 0));
 	handle_signals();
-	visit.server = join_in_child(&process, shim, options->mode == LOAD ? JOIN_SHARE_DESCRIPTORS : 0, &complaint);
-	process_close(&process);
-	if (!visit.server)
-		return die("cannot probe process %d: %s", visit.pid, complaint.text);
-	visit.server = find_thread(visit.pid, visit.server);
-	fd = find_session(&visit, &geometry);
-	if (fd < 0)
-		return die("cannot probe process %d: it exited, or cannot make shared memory", visit.pid);
-	if (!run_offer(&visit.run, geometry, fd))
-		return FAILURE;
-	run_follow(&visit.run, is_over, &visit);
-	detached = detach(&visit);
-	if (!visit.deadline && visit.run.session.shared->state == SESSION_FAILED)
-		return run_failure(&visit.run);
-	status = run_finish(&visit.run, 0);
-	if (!detached)
-		return die("process %d has not detached yet; it will when it runs again", visit.pid);
-	return visit.run.session.shared->state == SESSION_FAILED ? run_failure(&visit.run) : status;
+	follow_prepare();
+	if (!start_thread(attach, &attaching))
+		return false;
+	follow(is_over, &attaching);
+	interrupted = false;
+	if (start_thread(detach, &detaching))
+		follow(has_detached, &detaching);
+	session_close();
+	if (LOAD(detaching.is_done) && detaching.succeeded)
+		guardian_dismiss();
+	if (LOAD(session.start) == START_FAILED)
+		return complain("%s", session.failure);
+	*status = results_finish() ? 0 : FAILURE;
+	if (LOAD(detaching.is_done) && !detaching.succeeded)
+		note("%s; that is tried again for ten minutes", detaching.failure);
+	return true;
 }

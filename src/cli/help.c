@@ -1,52 +1,67 @@
+#include "cli/help.h"
+
 #include <stdio.h>
 
-#include "cli/cli.h"
+#include "query/flags.h"
+
+#define OPTION_WIDTH 26
+
+static const char targets_help[] =
+	"Targets:  malloc   libc:malloc   /path/app:parse   parse+0x1c   app:0x4a10   'sqlite3_*'   '*:*alloc'\n"
+	"          realpath@GLIBC_2.2.5   ns::Class::method   usdt:python:gc__start   parser.c:120\n"
+	"Specs:    'TARGET(name:TYPE, name:TYPE=SOURCE, ...) -> TYPE', where the types are not known\n"
+	"          types    s8..s64 u8..u64 x8..x64 f32 f64 ptr str buf[N] buf[name] buf[retval] void\n"
+	"          sources  argN   %register   name   [SOURCE+OFFSET]\n";
 
 void print_help(void)
 {
 	fputs("Usage: probe SUBCOMMAND TARGET... [OPTION...] -- COMMAND [ARG...]\n"
-	      "       probe SUBCOMMAND TARGET... [OPTION...] -p PID [-d SECONDS]\n"
-	      "Probes the functions of an unmodified program, without root.\n"
-	      "\n"
-	      "  count    TARGET...           calls per function\n"
-	      "  latency  TARGET...           calls, total, percentiles and a histogram\n"
-	      "  trace    SPEC...             one line a call, with arguments and result\n"
-	      "  stacks   TARGET...           callers, ranked\n"
-	      "  record   TARGET... -o FILE   every call\n"
-	      "  report   FILE                reads a recording back\n"
-	      "  inject   TARGET...           fails or delays calls\n"
-	      "  load     HANDLERS.so         your own C handlers\n"
-	      "  list     TARGET...           what matches, and how it would be patched; works on a file too\n"
-	      "\n"
-	      "Targets:  malloc   libc:malloc   /path/app:parse   parse+0x1c   app:0x4a10   'sqlite3_*'   '*:*alloc'\n"
-	      "          realpath@GLIBC_2.2.5   ns::Class::method   usdt:python:gc__start\n"
-	      "Specs:    'TARGET(name:TYPE, name:TYPE=SOURCE, ...) -> TYPE'\n"
-	      "          types    s8..s64 u8..u64 x8..x64 f32 f64 ptr str buf[N] buf[name] buf[retval] void\n"
-	      "          sources  argN   %register   name   [SOURCE+OFFSET]\n"
-	      "\n"
-	      "Options:\n"
-	      "  -o, --output FILE  write the report there, not to standard error\n"
-	      "  --format FORMAT    text or json; stacks: folded, svg; report: tree, table, folded, svg, chrome\n"
-	      "  --if EXPR          only calls for which it holds: 'size > 4096 && duration > 1ms'\n"
-	      "  --exclude TARGET   leave these functions out\n"
-	      "  --targets FILE     read targets from a file, one a line\n"
-	      "  --trap             use breakpoints, not branches\n"
-	      "  -p, --pid PID      probe a running process; -d, --duration SECONDS: for this long\n"
-	      "  -i, --interval S   count, latency: print the totals every S seconds\n"
-	      "  --top N            stacks: show this many (20)\n"
-	      "  --wait             wait for all that the command leaves running, not just 2 seconds\n"
-	      "  --return V  --errno NAME  --delay TIME      inject: what to do\n"
-	      "  --when N|N+  --chance P  --seed N           inject: to which calls\n"
-	      "  -h, --help  --version\n"
-	      "\n"
-	      "Examples:\n"
-	      "  probe count 'libc:*' -- grep -c root /etc/passwd\n"
-	      "  probe latency processCommand -i 1 -p $(pidof redis-server)\n"
-	      "  probe trace 'libc:open64(path:str, flags:x32) -> s32' --if 'retval < 0' -- python3 -c pass\n"
-	      "  probe stacks malloc --format svg -o malloc.svg -- sqlite3 :memory: 'select 1'\n"
-	      "  probe record '*' -o grep.rec -- grep root /etc/passwd && probe report grep.rec\n"
-	      "  probe inject libc:write --return -1 --errno ENOSPC --when 1 -- grep root /etc/passwd\n"
-	      "\n"
-	      "The exit status is the command's, or 125 if probe itself fails. See probe(1).\n",
+	      "       probe SUBCOMMAND TARGET... [OPTION...] -p PID... [--children]\n"
+	      "Probes the functions of an unmodified program, without root.\n\n",
 	      stdout);
+	for (enum mode mode = 0; mode < MODES; mode++)
+		printf("  %-8s %s\n", subcommands[mode].name, subcommands[mode].summary);
+	printf("\n%s\nExamples:\n", targets_help);
+	for (enum mode mode = 0; mode < MODES; mode++)
+		printf("  %s\n", subcommands[mode].example);
+	puts("\n`probe SUBCOMMAND --help` lists its options, and `probe --version` gives the version.\n"
+	     "The exit status is the command's, or 125 if probe itself fails. See probe(1).");
+}
+
+static void print_formats(uint64_t formats)
+{
+	for (enum format format = 0; format < FORMATS; format++)
+		if (formats & BIT(format))
+			printf("%s%s", format_names[format], formats >> format > 1 ? ", " : "");
+}
+
+static void print_option(const struct subcommand *subcommand, enum flag flag)
+{
+	const struct flag_words *words = &flags[flag];
+	int width = printf("  %2s%c %s%c%s", words->letter, *words->letter ? ',' : ' ', words->name,
+			   words->is_optional ? '=' : ' ', words->value);
+
+	printf("%*s%s", OPTION_WIDTH + 1 - width, "", words->help);
+	if (flag == FLAG_FORMAT)
+		print_formats(subcommand->formats);
+	putchar('\n');
+}
+
+void print_subcommand_help(const struct subcommand *subcommand)
+{
+	static const char *const operands[OPERAND_KINDS] = {
+		[TAKES_TARGETS] = " TARGET...",
+		[TAKES_HANDLERS] = " HANDLERS.so",
+		[TAKES_RECORDING] = " RECORDING",
+	};
+
+	printf("Usage: probe %s%s [OPTION...]%s\n%s: %s\n\n", subcommand->name, operands[subcommand->operands] ?: "",
+	       subcommand->flags & BIT(FLAG_PID) ? " (-- COMMAND [ARG...] | -p PID...)" : "", subcommand->name,
+	       subcommand->summary);
+	for (enum flag flag = 0; flag < FLAGS; flag++)
+		if (subcommand->flags & BIT(flag))
+			print_option(subcommand, flag);
+	if (subcommand->operands == TAKES_TARGETS)
+		printf("\n%s", targets_help);
+	printf("\nExample:  %s\n", subcommand->example);
 }

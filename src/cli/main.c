@@ -1,26 +1,26 @@
 #include <errno.h>
 #include <fcntl.h>
-#include <stdarg.h>
+#include <probe.h>
 #include <stdio.h>
 #include <unistd.h>
 
-#include "cli/cli.h"
+#include "cli/attach.h"
+#include "cli/common/note.h"
+#include "cli/help.h"
+#include "cli/launch.h"
+#include "cli/list.h"
+#include "cli/report.h"
+#include "cli/serve/results.h"
+#include "cli/shim_helper.h"
+#include "query/complaint.h"
+#include "session/handover.h"
 
-int die(const char *format, ...)
+static bool flush_stdout(int *status)
 {
-	va_list args;
-
-	fputs("probe: ", stderr);
-	va_start(args, format);
-	vfprintf(stderr, format, args);
-	va_end(args);
-	fputc('\n', stderr);
-	return FAILURE;
-}
-
-static int flush_stdout(void)
-{
-	return fflush(stdout) || ferror(stdout) ? die("cannot write: %s", strerror(errno)) : 0;
+	if (fflush(stdout) || ferror(stdout))
+		return complain("cannot write: %s", strerror(errno));
+	*status = 0;
+	return true;
 }
 
 /* Our files must not become standard streams. The command still finds those closed that we did. */
@@ -31,40 +31,49 @@ static void fill_standard_descriptors(void)
 			open("/dev/null", O_RDWR | O_CLOEXEC);
 }
 
-static int run(const struct options *options)
+static bool is_help(const char *word)
 {
-	if (options->help) {
-		print_help();
-		return flush_stdout();
+	return strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 || strcmp(word, "help") == 0;
+}
+
+static bool run(char **words, struct options *options, int *status)
+{
+	if (!*words)
+		return complain("no subcommand is given; see probe --help");
+	if (strcmp(*words, "--version") == 0) {
+		printf("probe %s\n", probe_version());
+		return flush_stdout(status);
 	}
-	if (options->mode == REPORT)
-		return run_report(options);
-	if (options->pid)
-		return run_on_process(options);
+	if (!is_help(*words) && !options_parse(words, options))
+		return false;
+	if (is_help(*words) || options->help) {
+		if (is_help(*words))
+			print_help();
+		else
+			print_subcommand_help(options->subcommand);
+		return flush_stdout(status);
+	}
+	if (options->subcommand->operands == TAKES_RECORDING)
+		return run_report(options, status);
+	if (options->pids.size)
+		return run_on_processes(options, status);
 	if (options->command)
-		return run_command(options);
-	if (options->mode == LIST)
-		return run_list(options);
-	return die("%s needs something to probe: -- COMMAND, or -p PID", mode_names[options->mode]);
+		return run_command(options, status);
+	if (options->subcommand->only_plans)
+		return run_list(options, status);
+	return complain("%s needs something to probe: -- COMMAND, or -p PID", options->subcommand->name);
 }
 
 int main(int argc, char **argv)
 {
-	struct complaint complaint;
-	struct options options;
-	int status;
+	static struct options options; /* other threads use it to the end */
+	int status = FAILURE;
 
 	fill_standard_descriptors();
-	if (argc < 2)
-		return die("no subcommand is given; see probe --help");
-	if (strcmp(argv[1], "--version") == 0) {
-		puts("probe " VERSION);
-		return flush_stdout();
-	}
-	if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0 || strcmp(argv[1], "help") == 0)
-		return run(&(struct options){.help = true});
-	status = options_parse(argv + 1, &options, &complaint) ? run(&options) : die("%s", complaint.text);
-	drop_unused_output();
-	options_free(&options);
+	if (argc > 1 && strcmp(argv[1], SHIM_HELPER_WORD) == 0)
+		return run_shim_helper(argv + 2);
+	if (!run(argv + MIN(argc, 1), &options, &status))
+		note("%s", last_complaint());
+	results_discard();
 	return status;
 }

@@ -1,50 +1,125 @@
-/* Says what a report leaves out: targets that never matched, skipped functions, missed hits and dropped events. */
+#include "report/omissions.h"
+
+#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "report/reporter.h"
+#include "formats/aliases.h"
+#include "formats/doubts.h"
+#include "formats/unprobed.h"
+#include "report/errno_origin.h"
 
 #define SKIPPED_SHOWN 5
 
 struct omission {
-	char module[STRING_SIZE], name[STRING_SIZE], reason[STRING_SIZE];
+	const char *module, *name, *reason;
 };
 
 /* Targets come first, then functions. */
 static size_t omission_count(const struct reporter *reporter)
 {
-	return options_spec_count(reporter->options) + session_function_count(reporter->session);
+	return options_spec_count(reporter->options) + LOAD(reporter->catalog->function_count);
 }
 
 static bool omission_at(const struct reporter *reporter, size_t index, struct omission *omission)
 {
-	const struct session *session = reporter->session;
 	size_t targets = options_spec_count(reporter->options);
-	const struct shared_function *function;
+	const struct listed_function *function;
 
 	if (index < targets) {
-		bool matched = session->shared->targets[index].matched;
+		const struct target_state *target = &reporter->catalog->targets[index];
+		const char *fault = LOAD(target->fault);
 
-		session_string(session, session->shared->targets[index].fault, omission->reason);
-		omission->module[0] = omission->name[0] = 0;
-		strncat(omission->name, VEC_AT(&reporter->options->specs, struct spec, index)->text, STRING_SIZE - 1);
-		if (!matched && !omission->reason[0])
-			snprintf(omission->reason, STRING_SIZE, "%.200s: no match in any module that was loaded",
-				 omission->name);
-		return !matched || session->shared->targets[index].crowded;
+		*omission = (struct omission){"", VEC_AT(&reporter->options->specs, struct spec, index)->text,
+					      fault ? fault : "a target had no match in any module that was loaded"};
+		return !target->matched || target->is_partial;
 	}
-	function = &session->shared->functions[index - targets];
-	if (!function->ready || !function->reason)
+	if (!LOAD(reporter->catalog->functions[index - targets].reason))
 		return false;
-	session_string(session, function->module, omission->module);
-	session_string(session, function->name, omission->name);
-	session_string(session, function->reason, omission->reason);
+	function = catalog_named(reporter->catalog, index - targets);
+	*omission = (struct omission){function->module, function->name, function->reason};
 	return true;
+}
+
+size_t omissions_skipped(const struct reporter *reporter)
+{
+	struct omission omission;
+	size_t count = 0;
+
+	for (size_t i = 0; i < omission_count(reporter); i++)
+		count += omission_at(reporter, i, &omission);
+	return count;
+}
+
+/* A recording's events are not looked into, and a filter may hide a call. */
+static bool is_surely_uncalled(const struct options *options, const struct listed_function *function)
+{
+	return (options->mode == MODE_LATENCY || options->mode == MODE_TRACE) && !options->filter &&
+	       !options->from.text && !options->under.text && !options->until.text && !function->was_called;
+}
+
+struct vec omissions_doubts(const struct reporter *reporter, struct out *out)
+{
+	struct vec list = {0};
+
+	for (uint32_t i = 0; i < LOAD(reporter->catalog->function_count); i++) {
+		const struct listed_function *function = &reporter->catalog->functions[i];
+		struct doubted entry = {function->module, NULL, LOAD(function->doubt)};
+
+		if (!entry.reason && !is_surely_uncalled(reporter->options, function))
+			entry.reason = LOAD(function->doubt_if_called);
+		if (!entry.reason)
+			continue;
+		entry.name = catalog_named(reporter->catalog, i)->name;
+		if (!vec_append(&list, &entry, sizeof entry))
+			out->error = ENOMEM;
+	}
+	return list;
+}
+
+static void entry_only_text(const struct reporter *reporter, struct out *out)
+{
+	for (uint32_t i = 0; i < LOAD(reporter->catalog->function_count); i++) {
+		const struct listed_function *function = &reporter->catalog->functions[i];
+
+		if (!LOAD(function->entry_only))
+			continue;
+		out_printf(out, "probe: ");
+		out_function(out, function->module, catalog_named(reporter->catalog, i)->name);
+		out_printf(out, " is shown without its returns: %s\n", function->entry_only);
+	}
+}
+
+static void dropped_values_text(const struct reporter *reporter, struct out *out)
+{
+	const struct listed_function *function;
+
+	if (!reporter->lacks_values)
+		return;
+	function = catalog_named(reporter->catalog, reporter->lacks_values - 1);
+	out_printf(out, "probe: some values are missing, first in ");
+	out_function(out, function->module, function->name);
+	out_printf(out, ": the compiler has optimised them away, or has not said where they are\n");
+}
+
+static void unknown_errnos_text(const struct reporter *reporter, struct out *out)
+{
+	for (uint32_t i = 0; reporter->errno_habits.count && i < LOAD(reporter->catalog->function_count); i++) {
+		const struct listed_function *function = &reporter->catalog->functions[i];
+		uint64_t calls = errno_unknown_origins(reporter, i);
+
+		if (!calls)
+			continue;
+		out_printf(out, "probe: %" PRIu64 " failed call%s of ", calls, plural(calls));
+		out_function(out, function->module, function->name);
+		out_printf(out, " showed no error number: it was left as it was, or set to the same\n");
+	}
 }
 
 void omissions_json(struct reporter *reporter)
 {
 	struct out *out = &reporter->out;
+	struct vec doubts = omissions_doubts(reporter, out);
 	struct omission omission;
 	const char *comma = "";
 
@@ -59,22 +134,43 @@ void omissions_json(struct reporter *reporter)
 		out_printf(out, "\"}");
 		comma = ",";
 	}
-	out_printf(out, "],\"missed\":%" PRIu64 ",\"dropped\":%" PRIu64 "}\n", reporter->session->shared->missed,
-		   reporter->session->shared->dropped + reporter->lost);
+	out_printf(out, "]");
+	doubts_json(&doubts, out);
+	vec_free(&doubts);
+	if (reporter->undecided)
+		out_printf(out, ",\"undecided\":%" PRIu64, reporter->undecided);
+	unprobed_json(&reporter->unprobed, out);
+	out_printf(out, ",\"missed\":%" PRIu64 ",\"dropped\":%" PRIu64 "}\n", reporter->missed, reporter->dropped);
+}
+
+/* A table has them in its rows. */
+static void shared_code_text(const struct reporter *reporter, struct out *out)
+{
+	for (uint32_t i = 0; !reporter->view->is_table && i < LOAD(reporter->catalog->function_count); i++) {
+		const struct listed_function *function = &reporter->catalog->functions[i];
+
+		if (!function->exact || !has_aliases_for_text(LOAD(function->aliases), function->name))
+			continue;
+		out_printf(out, "probe: ");
+		out_function(out, function->module, function->name);
+		out_printf(out, " is the same code as ");
+		aliases_text(out, function->aliases, function->name);
+		out_printf(out, ", whose calls are among its own\n");
+	}
 }
 
 void omissions_text(struct reporter *reporter, struct out *out)
 {
-	uint64_t missed = reporter->session->shared->missed,
-		 dropped = reporter->session->shared->dropped + reporter->lost;
+	uint64_t missed = reporter->missed, dropped = reporter->dropped;
 	struct omission omission;
-	enum mode mode = reporter->options->mode;
+	const char *lists_all = reporter->view->lists_skipped;
+	struct vec doubts = omissions_doubts(reporter, out);
 	size_t skipped = 0;
 
 	for (size_t i = 0; i < omission_count(reporter); i++) {
 		bool is_target = i < options_spec_count(reporter->options);
 
-		if (!omission_at(reporter, i, &omission) || (!is_target && ++skipped > SKIPPED_SHOWN && mode != LIST))
+		if (!omission_at(reporter, i, &omission) || (!is_target && ++skipped > SKIPPED_SHOWN && lists_all))
 			continue;
 		out_printf(out, is_target ? "probe: " : "probe: skipped ");
 		if (!is_target) {
@@ -84,16 +180,30 @@ void omissions_text(struct reporter *reporter, struct out *out)
 		out_name(out, AS_TEXT, omission.reason);
 		out_printf(out, "\n");
 	}
-	if (skipped > SKIPPED_SHOWN && mode != LIST)
-		out_printf(out, "probe: skipped %zu more; %s--format json lists them all\n", skipped - SKIPPED_SHOWN,
-			   mode == STACKS		     ? "count "
-			   : mode == TRACE || mode == RECORD ? "latency "
-							     : "");
+	if (skipped > SKIPPED_SHOWN && lists_all)
+		out_printf(out, "probe: skipped %zu more; %s lists them all\n", skipped - SKIPPED_SHOWN, lists_all);
+	if (reporter->options->from.text && !reporter->catalog->has_from_module) {
+		out_printf(out, "probe: --from: no module named ");
+		out_name(out, AS_TEXT, reporter->options->from.module.text);
+		out_printf(out, " was loaded\n");
+	}
+	doubts_text(&doubts, out, lists_all ?: "--format json");
+	vec_free(&doubts);
+	entry_only_text(reporter, out);
+	dropped_values_text(reporter, out);
+	unknown_errnos_text(reporter, out);
+	shared_code_text(reporter, out);
+	unprobed_text(&reporter->unprobed, out);
+	if (reporter->undecided)
+		out_printf(out, "probe: %" PRIu64 " call%s never seen to end, so the filter could not decide\n",
+			   reporter->undecided, reporter->undecided == 1 ? " was" : "s were");
 	if (missed)
 		out_printf(out,
-			   "probe: missed %" PRIu64 " hits, which came inside another hit, past a limit, or from the "
-			   "generated code of V8 or a JVM\n",
-			   missed);
+			   "probe: missed %" PRIu64 " hit%s, which came inside another hit, past a limit, on a small "
+			   "signal stack, from a call that changed threads, or from the code of a runtime that walks "
+			   "its stack\n",
+			   missed, plural(missed));
 	if (dropped)
-		out_printf(out, "probe: dropped %" PRIu64 " events, for which there was no room\n", dropped);
+		out_printf(out, "probe: dropped %" PRIu64 " event%s, for which there was no room\n", dropped,
+			   plural(dropped));
 }

@@ -319,6 +319,35 @@ TEST(each_probe_counts_its_own_hits)
 	assert_int_equal(site_of(second, 0).hits, 2);
 }
 
+static int disabling_result;
+
+static void disable_other(struct probe_hit *hit, void *other)
+{
+	disabling_result = probe_disable(other);
+}
+
+TEST(a_handler_is_refused_what_would_not_stop_a_count)
+{
+	struct probe *counter = attach("add", handlers(NULL, NULL, NULL));
+
+	attach("depth", handlers(disable_other, NULL, counter));
+	depth(0);
+	assert_int_equal(disabling_result, -EDEADLK);
+}
+
+static void spoil_int(struct probe_hit *hit, void *place)
+{
+	*(int *)place = EIO;
+}
+
+TEST(errno_is_restored_when_it_is_the_handlers_data)
+{
+	attach("add", handlers(spoil_int, NULL, &errno));
+	*(volatile int *)&errno = ENOENT;
+	add(1, 1);
+	assert_int_equal(*(volatile int *)&errno, ENOENT);
+}
+
 static uint64_t *own_array(void *array)
 {
 	return array;

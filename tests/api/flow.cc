@@ -107,16 +107,26 @@ TEST(exceptions_cross_probed_frames_and_leave_nothing)
 
 static jmp_buf landing;
 
+static void jump_out(int times)
+{
+	for (volatile int i = 0; i < times; i = i + 1)
+		if (!_setjmp(landing))
+			outer([]() -> long { _longjmp(landing, 1); });
+}
+
 TEST(longjmps_use_no_memory)
 {
 	long before;
 
 	probe_all();
 	assert_a_plain_call_works();
+	/* An emulator keeps the code that it translates in huge pages, which count as ours. */
+	if (is_emulated()) {
+		jump_out(10);
+		status_kb("RssAnon");
+	}
 	before = status_kb("RssAnon");
-	for (volatile int i = 0; i < 200000; i = i + 1)
-		if (!_setjmp(landing))
-			outer([]() -> long { _longjmp(landing, 1); });
+	jump_out(200000);
 	assert_true(status_kb("RssAnon") - before < 2048);
 	assert_a_plain_call_works();
 }
@@ -223,12 +233,18 @@ static void resume(long which)
 	swapcontext(&scheduler, &fibers[which]);
 }
 
+/* Apart, since compilers fear for the variables of any function that calls getcontext(). */
+static void init_context(ucontext_t *context)
+{
+	getcontext(context);
+}
+
 static void start_fibers(std::vector<char> &stacks)
 {
 	for (long i = 0; i < FIBERS; i++) {
 		long which = i * 7 % FIBERS;
 
-		getcontext(&fibers[which]);
+		init_context(&fibers[which]);
 		fibers[which].uc_stack = {&stacks[which * (stacks.size() / FIBERS)], 0, stacks.size() / FIBERS};
 		fibers[which].uc_link = &scheduler;
 		makecontext(&fibers[which], fiber, 0);
@@ -340,21 +356,24 @@ TEST(endless_tail_calls_return_once_for_each_function)
 	assert_int_equal(all.entries, 100002);
 	assert_int_equal(all.returns, 2);
 	assert_int_equal(info_of(both).missed, 0);
+	assert_non_null(strstr(site_of(both, 0).inexact ?: "", "a cycle of tail calls"));
 }
 
-TEST(functions_that_read_their_caller_are_refused_and_guarded)
+TEST(functions_that_read_their_caller_are_guarded_and_those_that_return_twice_refused)
 {
 	void *next = finds_next("probe_attach");
 	char name[80];
 
-	for (const char *target : {"reads_caller", "libc:dlsym", "libc:dlopen", "libc:_setjmp", "libc:vfork"})
+	for (const char *target : {"libc:_setjmp", "libc:vfork"})
 		assert_refused(target, handlers(nullptr, tally_return, &all), ENOTSUP, "entry probe");
+	assert_at_exits("reads_caller", true);
 	count_calls("tail_calls_reader", &all);
 	count_calls("finds_next", &all);
 	assert_int_equal(probe_symbolize(tail_calls_reader(), name, sizeof name), 0);
 	assert_non_null(next);
 	assert_ptr_equal(finds_next("probe_attach"), next);
 	assert_int_equal(all.entries, 2);
+	assert_int_equal(all.returns, 2);
 }
 
 TEST(an_exception_may_leave_a_handler)

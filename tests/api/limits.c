@@ -7,7 +7,9 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
+#include <ucontext.h>
 
+#include "glibc_only.h"
 #include "many.h"
 
 #define PR_SET_MDWE_ 65
@@ -24,7 +26,12 @@ static bool blows(void)
 }
 
 /* NOLINTBEGIN(bugprone-reserved-identifier,readability-inconsistent-declaration-parameter-name) */
+#ifdef __GLIBC__
 void *__libc_malloc(size_t size), *__libc_calloc(size_t count, size_t size);
+#else
+#define __libc_malloc ((void *(*)(size_t))dlsym(RTLD_NEXT, "malloc"))
+#define __libc_calloc ((void *(*)(size_t, size_t))dlsym(RTLD_NEXT, "calloc"))
+#endif
 
 /* A shared Capstone crashes when an allocation of its own fails, so the library makes sure of the memory beforehand. */
 static bool is_capstone(void *caller)
@@ -247,3 +254,125 @@ TEST(calls_past_the_last_return_stub_are_missed)
 	assert_int_equal(tally.returns, 524287);
 	assert_int_equal(info_of(probe).missed, PLACES * MANY - 524287);
 }
+
+#ifdef __GLIBC__
+#define SHARED_BYTES (128 << 10)
+
+static char shared_stack[SHARED_BYTES], stack_copies[2][SHARED_BYTES];
+static ucontext_t scheduler, coroutines[2];
+static int running;
+
+TARGET void yields(void)
+{
+	swapcontext(&coroutines[running], &scheduler);
+	__asm__ volatile("");
+}
+
+/* A sanitizer's memcpy() would object to the frames' guard zones. */
+__attribute__((no_sanitize_address)) static void copy_stack(volatile char *to, const volatile char *from)
+{
+	for (size_t i = 0; i < SHARED_BYTES; i++)
+		to[i] = from[i];
+}
+
+static void resume_copy(int id)
+{
+	running = id;
+	copy_stack(shared_stack, stack_copies[id]);
+	swapcontext(&scheduler, &coroutines[id]);
+	copy_stack(stack_copies[id], shared_stack);
+}
+
+static void start_copy(int id)
+{
+	getcontext(&coroutines[id]);
+	coroutines[id].uc_stack = (stack_t){.ss_sp = shared_stack, .ss_size = SHARED_BYTES};
+	coroutines[id].uc_link = &scheduler;
+	makecontext(&coroutines[id], yields, 0);
+	copy_stack(stack_copies[id], shared_stack);
+	resume_copy(id);
+}
+
+TEST(coroutines_that_share_a_stack_are_marked)
+{
+	struct probe *probe = count_calls("yields", &tally);
+
+	start_copy(0);
+	resume_copy(0);
+	start_copy(0);
+	assert_null(site_of(probe, 0).inexact);
+	start_copy(1);
+	assert_non_null(site_of(probe, 0).inexact);
+	resume_copy(0);
+	resume_copy(1);
+	assert_int_equal(tally.returns, 2);
+	assert_int_equal(info_of(probe).missed, 1);
+}
+
+/* Its stack lies above the shared one, so a call of it sets a coroutine's records aside. */
+TARGET void schedules(void)
+{
+	__asm__ volatile(".rept 8\nnop\n.endr");
+}
+
+TEST(coroutines_that_share_a_stack_are_marked_if_only_the_first_was_set_aside)
+{
+	struct probe *probe = count_calls("yields", &tally);
+
+	count_calls("schedules", &(struct tally){0});
+	start_copy(0);
+	schedules();
+	start_copy(1);
+	resume_copy(0);
+	resume_copy(1);
+	assert_int_equal(tally.returns + info_of(probe).missed, 2);
+	assert_non_null(site_of(probe, 0).inexact);
+}
+
+TEST(coroutines_that_share_a_stack_are_marked_with_other_calls_in_between)
+{
+	struct probe *probe = count_calls("yields", &tally);
+
+	count_calls("schedules", &(struct tally){0});
+	for (int id = 0; id < 2; id++) {
+		start_copy(id);
+		schedules();
+	}
+	resume_copy(0);
+	assert_non_null(site_of(probe, 0).inexact);
+	resume_copy(1);
+	assert_int_equal(info_of(probe).missed, 1);
+}
+
+static void do_nothing(struct probe_hit *hit, void *data)
+{
+}
+
+/* Each path calls a handler from a place of its own. */
+static void note_path(struct probe_hit *hit, void *path)
+{
+	*(void **)path = __builtin_return_address(0);
+}
+
+/* The first call may have records to set aside, or a stub to make. */
+static __attribute__((noinline)) void *settled_path(void *volatile *path)
+{
+	for (volatile int calls = 0; calls < 2; calls++)
+		schedules();
+	return *path;
+}
+
+TEST(a_suspended_call_leaves_others_on_their_path)
+{
+	void *path = NULL, *usual;
+
+	count_calls("yields", &tally);
+	attach("schedules", handlers(note_path, do_nothing, &path));
+	usual = settled_path(&path);
+	for (int round = 0; round < 2; round++) {
+		start_copy(0);
+		assert_ptr_equal(settled_path(&path), usual);
+		resume_copy(0);
+	}
+}
+#endif

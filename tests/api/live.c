@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <sys/wait.h>
 
+#include "glibc_only.h"
 #include "many.h"
 #include "support.h"
 
@@ -311,7 +312,7 @@ TEST(all_of_libc_comes_and_goes_under_running_threads)
 
 		snprintf(text, sizeof text, "%d %.1f", i, strtod("2.5", NULL));
 		assert_string_equal(text + 1, " 2.5");
-		assert_true(info.sites > 1900 && info.skipped <= 30);
+		assert_true(info.sites > LIBC_FUNCTIONS(1900, 1400) && info.skipped <= 30);
 		assert_int_equal(info.trap_sites, 0);
 		detach(probe);
 	}

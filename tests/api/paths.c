@@ -2,10 +2,10 @@
  * Every kind of handler sees and does the same, whichever routines serve it. A thread's first hit, and the first from
  * each call site, take the general routines, so each check here is repeated.
  */
-#include <execinfo.h>
 #include <signal.h>
 #include <sys/mman.h>
 
+#include "glibc_only.h"
 #include "support.h"
 
 #define ROUNDS 4
@@ -198,6 +198,28 @@ TEST(a_probe_on_a_brief_handler_misses_its_runs)
 	assert_int_equal(seen, 10 * (ROUNDS + 1));
 	assert_int_equal(info_of(on_handler).missed, ROUNDS);
 	assert_int_equal(tally.entries, 0);
+}
+
+TARGET void has_late_instruction(struct probe_hit *hit, void *data)
+{
+	__asm__ volatile(".rept 12\nnop\n.endr\n.globl late_instruction\nlate_instruction:\n.rept 8\nnop\n.endr");
+}
+extern const char late_instruction[];
+
+TEST(a_probe_far_into_a_brief_handler_misses_its_runs_whichever_comes_first)
+{
+	struct tally tally = {0};
+	struct probe *outer = attach("triple", handlers(has_late_instruction, NULL, NULL));
+	struct probe *inner = attach_at(late_instruction, handlers(tally_entry, NULL, &tally));
+
+	EACH_ROUND(n)
+		triple(n);
+	assert_int_equal(info_of(inner).missed, ROUNDS);
+	detach(outer);
+	attach("triple", handlers(has_late_instruction, NULL, NULL));
+	EACH_ROUND(n)
+		triple(n);
+	assert_int_equal(info_of(inner).missed, 2 * ROUNDS);
 }
 
 TEST(a_brief_handler_can_be_replaced)

@@ -12,6 +12,7 @@
 #define _SDT_HAS_SEMAPHORES 1 /* NOLINT(bugprone-reserved-identifier): the header's own switch */
 #include <sys/sdt.h>
 
+#include "glibc_only.h"
 #include "support.h"
 
 static struct tally tally;
@@ -118,7 +119,7 @@ TEST(a_glob_over_all_modules_leaves_ours_out)
 	struct probe *probe = attach("*:*", counting(PROBE_DISABLED));
 	struct probe_info info = info_of(probe);
 
-	assert_true(info.sites > 2000);
+	assert_true(info.sites > LIBC_FUNCTIONS(2000, 1400));
 	for (size_t i = 0; i < info.sites + info.skipped; i += 7) {
 		assert_null(strstr(site_of(probe, i).module, "libprobe"));
 		assert_null(strstr(site_of(probe, i).module, "capstone"));
@@ -177,6 +178,7 @@ TEST(a_pending_probe_is_armed_before_constructors_and_after_each_reload)
 	struct probe *work = attach("libplugin1:plugin_work", counting(PROBE_PENDING));
 	struct probe *ifunc = attach("plugin_ifunc", counting(PROBE_PENDING));
 
+	NEEDS_GLIBC("unloading");
 	for (unsigned round = 1; round <= 3; round++) {
 		struct plugin plugin;
 
@@ -232,6 +234,7 @@ TEST(a_pending_return_probe_does_not_grow_with_reloads)
 
 TEST(a_name_outlasts_the_library_whose_ifunc_led_elsewhere)
 {
+	NEEDS_GLIBC("IFUNCs");
 	struct plugin plugin = load(fixture("libplugin1.so"));
 	struct probe *probe = attach("plugin_elsewhere", counting(0));
 
@@ -273,6 +276,7 @@ TEST(a_probe_that_went_with_its_handlers_is_not_read)
 		attach("alpha_one", handlers((probe_handler *)dlsym(plugin.handle, "plugin_slow"), NULL, NULL));
 	struct probe_info info = {.size = sizeof info};
 
+	NEEDS_GLIBC("unloading");
 	assert_int_equal(probe_disable_module((void *)plugin.work), 0);
 	dlclose(plugin.handle);
 	assert_int_equal(probe_get_info(probe, &info), 0);
@@ -284,6 +288,7 @@ TEST(another_library_at_the_same_address_is_left_alone)
 	struct plugin first = load(fixture("libplugin1.so")), second;
 	struct probe *probe = count_calls("libplugin1:*", &tally);
 
+	NEEDS_GLIBC("unloading");
 	dlclose(first.handle);
 	second = load(fixture("libplugin2.so"));
 	tally.entries = 0;
@@ -315,6 +320,7 @@ TEST(a_replaced_truncated_or_deleted_file_is_never_used)
 	} cases[] = {{1 << 24, "replaced"}, {100, "truncated"}, {0, "deleted"}};
 	char directory[] = "/tmp/probe-test-XXXXXX", path[64];
 
+	NEEDS_GLIBC("unloading");
 	assert_non_null(mkdtemp(directory));
 	snprintf(path, sizeof path, "%s/plugin.so", directory);
 	for (size_t i = 0; i < 3; i++) {

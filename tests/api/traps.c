@@ -6,6 +6,7 @@
 #include <time.h>
 #include <ucontext.h>
 
+#include "glibc_only.h"
 #include "support.h"
 
 static struct tally tally;
@@ -311,6 +312,17 @@ TEST(each_context_has_its_own_mask)
 	check_alike_under_traps(check_contexts);
 }
 
+TEST(a_context_that_cannot_show_a_blocked_sigtrap_is_a_hazard)
+{
+	struct probe *probe = attach("trapped", forced());
+
+	getcontext(&inside);
+	assert_null(info_of(probe).hazard);
+	set_trap_blocked(SIG_BLOCK);
+	getcontext(&inside);
+	assert_int_equal(!info_of(probe).hazard, sigismember(&inside.uc_sigmask, SIGTRAP));
+}
+
 static void check_spawn(void)
 {
 	posix_spawnattr_t blocks_none;
@@ -392,6 +404,119 @@ TEST(a_child_of_a_bare_fork_can_unblock_sigtrap)
 	assert_succeeds(child);
 }
 
+static void check_vfork(void)
+{
+	for (int was_blocked = 0; was_blocked < 2; was_blocked++) {
+		pid_t child;
+
+		set_trap_blocked(was_blocked ? SIG_BLOCK : SIG_UNBLOCK);
+		own_traps = 0;
+		child = vfork();
+		/* NOLINTBEGIN(clang-analyzer-unix.Vfork) */
+		if (!child) {
+			signal(SIGTRAP, own_handler);
+			set_trap_blocked(SIG_BLOCK);
+			kill(getpid(), SIGTRAP);
+			if (!is_blocked() || own_traps)
+				_exit(1);
+			set_trap_blocked(SIG_UNBLOCK);
+			_exit(is_blocked() || own_traps != 1);
+		}
+		/* NOLINTEND(clang-analyzer-unix.Vfork) */
+		assert_succeeds(child);
+		assert_int_equal(is_blocked(), was_blocked);
+		assert_ptr_equal(signal(SIGTRAP, SIG_DFL), SIG_DFL);
+	}
+	set_trap_blocked(SIG_UNBLOCK);
+	trapped(0);
+}
+
+TEST(a_child_of_vfork_has_its_own_mask_and_action)
+{
+	if (is_emulated())
+		skip_test("the emulator makes a vfork() a fork()");
+	check_alike_under_traps(check_vfork);
+}
+
+/* A command that looks at its own status. A set that ends in 10 has SIGTRAP, and no other signal below 9. */
+#define HAS_LINE(line)                                        \
+	(char *[])                                            \
+	{                                                     \
+		"grep", "-q", line, "/proc/self/status", NULL \
+	}
+
+static void check_exec(void)
+{
+	pid_t child = fork();
+
+	if (!child) {
+		set_trap_blocked(SIG_BLOCK);
+		raise(SIGTRAP);
+		execv("/no such file", (char *[]){"", NULL});
+		trapped(0);
+		_exit(execvp("grep", HAS_LINE("^SigPnd:.*10$")));
+	}
+	assert_succeeds(child);
+	child = fork();
+	if (!child) {
+		for (int number = 1; number < 9; number++)
+			signal(number, number == SIGTRAP ? SIG_IGN : SIG_DFL);
+		execv("/no such file", (char *[]){"", NULL});
+		trapped(0);
+		_exit(execvp("grep", HAS_LINE("^SigIgn:.*10$")));
+	}
+	assert_succeeds(child);
+	set_trap_blocked(SIG_BLOCK);
+	assert_int_equal(posix_spawnp(&child, "grep", NULL, NULL, HAS_LINE("^SigBlk:.*10$"), environ), 0);
+	assert_succeeds(child);
+	set_trap_blocked(SIG_UNBLOCK);
+	trapped(0);
+}
+
+TEST(the_next_program_inherits_a_blocked_pending_or_ignored_sigtrap)
+{
+	NEEDS_GLIBC("a posix_spawn() that restores the mask by itself");
+	if (is_emulated())
+		skip_test("the emulator runs no other program");
+	check_alike_under_traps(check_exec);
+}
+
+static void check_spawn_ignoring(void)
+{
+	posix_spawnattr_t resets;
+	sigset_t set;
+	pid_t child;
+
+	sigemptyset(&set);
+	sigaddset(&set, SIGTRAP);
+	posix_spawnattr_init(&resets);
+	posix_spawnattr_setflags(&resets, POSIX_SPAWN_SETSIGDEF);
+	posix_spawnattr_setsigdefault(&resets, &set);
+	assert_int_equal(posix_spawnp(&child, "grep", NULL, &resets, HAS_LINE("^SigIgn:.*00$"), environ), 0);
+	assert_succeeds(child);
+	assert_int_equal(posix_spawnp(&child, "grep", NULL, NULL, HAS_LINE("^SigIgn:.*10$"), environ), 0);
+	assert_succeeds(child);
+	trapped(0);
+}
+
+TEST(a_spawned_program_inherits_an_ignored_sigtrap_unless_it_is_reset)
+{
+	if (is_emulated())
+		skip_test("the emulator runs no other program");
+	for (int number = 1; number < 9; number++)
+		signal(number, number == SIGTRAP ? SIG_IGN : SIG_DFL);
+	check_alike_under_traps(check_spawn_ignoring);
+}
+
+TEST(an_ignored_sigtrap_is_a_hazard)
+{
+	struct probe *probe = attach("trapped", forced());
+
+	assert_null(info_of(probe).hazard);
+	signal(SIGTRAP, SIG_IGN);
+	assert_non_null(strstr(info_of(probe).hazard ?: "", "beside other threads"));
+}
+
 static volatile bool racing;
 
 static void *ignore_and_restore(void *unused)
@@ -454,7 +579,7 @@ TEST(actions_read_as_they_were_set_during_traps_and_after)
 	}
 }
 
-TEST(handlers_past_the_last_relay_still_run)
+TEST(any_number_of_handlers_keep_their_masks)
 {
 	struct sigaction action = {.sa_flags = SA_RESTART};
 
@@ -468,6 +593,11 @@ TEST(handlers_past_the_last_relay_still_run)
 	raise(SIGUSR1);
 	assert_int_equal(own_traps, 1);
 	assert_int_equal(tally.entries, 1);
+	signal(SIGTRAP, own_handler);
+	set_handler(SIGUSR2, flip_saved_mask, false);
+	check_handler_masks();
+	set_handler(SIGUSR1, flip_own_mask, false);
+	check_handler_returns();
 }
 
 static void *frames[32];
@@ -528,7 +658,7 @@ TEST(libc_survives_traps_on_all_that_may_have_one)
 	pthread_attr_t detached;
 	pthread_t thread;
 
-	assert_true(info_of(probe).trap_sites > 1000);
+	assert_true(info_of(probe).trap_sites > LIBC_FUNCTIONS(1000, 500));
 	assert_int_equal(WEXITSTATUS(system("exit 3")), 3); /* NOLINT(cert-env33-c) */
 	pthread_create(&thread, NULL, in_thread, NULL);
 	pthread_join(thread, NULL);

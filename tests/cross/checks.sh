@@ -37,7 +37,7 @@ run_cases() {
 
 	is_chosen "$name" || return 0
 	log=$(mktemp)
-	timeout --foreground -s KILL 600 "${@:5}" >"$log" 2>&1 </dev/null || status=$?
+	timeout --foreground -s KILL "${CASES_TIMEOUT:-600}" "${@:5}" >"$log" 2>&1 </dev/null || status=$?
 	passed=$(grep -acE "$2" "$log") || true
 	failed=$(grep -acE "$3" "$log") || true
 	skipped=$(grep -acE "$4" "$log") || true
@@ -50,17 +50,39 @@ run_cases() {
 	rm "$log"
 }
 
-# run_c_tests NAME BUILD [RUNNER...]
+# run_c_tests NAME BUILD [RUNNER...]: runs the programs that match CHOSEN, or all. It leaves out those that match
+# ELSEWHERE, since another run has them.
 run_c_tests() {
 	local program found=0
 
 	for program in "$2"/tests/test_*; do
 		[[ -f $program && -x $program ]] || continue
 		found=1
+		[[ -z ${ELSEWHERE-} || ! ${program##*/test_} =~ ^($ELSEWHERE)$ ]] || continue
+		[[ ${program##*/test_} =~ ^(${CHOSEN:-.*})$ ]] || continue
 		CMOCKA_MESSAGE_OUTPUT=subunit run_cases "$1 ${program##*/test_}" '^success: ' '^(failure|error): ' '^skip: ' \
 			"${@:3}" "$program"
 	done
 	((found)) || report "$1 has no test programs" 0 1 0 0
+}
+
+# run_python_tests_in NAME FOLDER MODULE[.CLASS[.TEST]]...
+run_python_tests_in() {
+	local ended='(^| \.\.\. )'
+
+	run_cases "$1" "${ended}ok$" "$ended(FAIL|ERROR)$" "${ended}skipped " env -C "$2" python3 -m unittest -v "${@:3}"
+}
+
+# run_python_file NAME FILE
+run_python_file() {
+	run_python_tests_in "$1" "$(dirname "$2")" "$(basename "$2" .py)"
+}
+
+# run_e2e_file NAME BUILD FILE
+run_e2e_file() {
+	local module=${3##*/test_}
+
+	PROBE_BUILD=$2 run_python_file "$1 e2e ${module%.py}" "$3"
 }
 
 # Copies its input, and ends it with the totals. Fails if anything failed, or nothing passed.

@@ -41,8 +41,8 @@ is_native() {
 
 need_toolchain() {
 	if is_native; then
-		need_packages g++ meson ninja-build pkg-config libelf-dev liblzma-dev libiberty-dev \
-			libcmocka-dev systemtap-sdt-dev
+		need_packages g++ meson ninja-build pkg-config libcapstone-dev libelf-dev liblzma-dev libiberty-dev \
+			libdw-dev zlib1g-dev libunwind-dev libcmocka-dev systemtap-sdt-dev
 	else
 		need_packages "g++-$triplet" meson ninja-build pkg-config qemu-user
 	fi
@@ -69,7 +69,7 @@ compile() {
 		options+=(--cross-file "$sysroot.ini")
 	fi
 	[[ -f $1/build.ninja ]] || meson setup "${options[@]}" "$1" "$top" || return
-	ninja -C "$1" "${@:3}" | sed '/^\[[0-9]*\/[0-9]*\] /d'
+	ninja -k 0 -C "$1" "${@:3}" | sed '/^\[[0-9]*\/[0-9]*\] /d'
 }
 
 # each_isa FUNCTION: runs it for all of `isas` at once, and adds up what it reports.

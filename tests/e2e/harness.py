@@ -1,7 +1,8 @@
-"""What the end-to-end tests share. PROBE_BUILD names the build directory."""
+"""What the end-to-end tests share. PROBE_BUILD names the build directory, and SKIP_TESTS tests to skip."""
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -14,7 +15,7 @@ SOURCE = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("PROBE_BUILD", SOURCE / "build")).resolve()
 PROBE = BUILD / "src/cli/probe"
 LIBRARY = BUILD / "src/core/libprobe.so.1"
-SHIM = BUILD / "src/preload/libprobe-preload.so"
+SHIM = BUILD / "src/agent/libprobe-preload.so"
 FIXTURES = BUILD / "tests/fixtures"
 SUBJECT = FIXTURES / "subject"
 TIMEOUT = int(os.environ.get("E2E_TIMEOUT", 120))
@@ -32,9 +33,12 @@ def program(name):
 
 
 def run(*words, **options):
-    return subprocess.run(
+    """Whether probe says that it still waits for a target depends on the machine's speed, so that line is left out."""
+    result = subprocess.run(
         [str(word) for word in words], capture_output=True, text=True, timeout=TIMEOUT, check=False, **options
     )
+    result.stderr = re.sub(r"(?m)^probe: still waiting for .*\n", "", result.stderr)
+    return result
 
 
 def probe(*words, **options):
@@ -55,6 +59,8 @@ def wait_until(condition):
 
 class Case(unittest.TestCase):
     def setUp(self):
+        if self.id().rpartition(".")[2] in os.environ.get("SKIP_TESTS", "").split():
+            self.skipTest("SKIP_TESTS names it")
         directory = tempfile.TemporaryDirectory()
         self.addCleanup(directory.cleanup)
         self.folder = Path(directory.name)

@@ -9,10 +9,25 @@ from pathlib import Path
 
 from harness import FIXTURES, PROBE, SUBJECT, Case, calls, probe, program, run, wait_until
 
+# Each byte of input ends one call by its tail call, and starts the next.
+TAIL_CALLER = r"""
+#include <stdio.h>
+
+#define PLAIN __attribute__((noipa))
+PLAIN void *who_called(void) { return __builtin_return_address(0); }
+PLAIN void *passes(const char *news) { puts(news); fflush(stdout); getchar(); return who_called(); }
+
+int main(void)
+{
+    for (void *volatile first = NULL, *volatile last = NULL; !feof(stdin); first = first ? first : last)
+        last = passes(last == first ? "ready" : "it saw a stub");
+}
+"""
+
 
 def changed_functions(pid):
-    """How many of the process's functions differ from their files. Padding may keep a branch."""
-    changed = 0
+    """The process's functions that differ from their files, as FILE+OFFSET. Padding may keep a branch."""
+    changed = []
     with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
         for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
             span, access, offset, _, _, *name = line.split()
@@ -26,7 +41,8 @@ def changed_functions(pid):
                 functions = function_spans(name[0])
                 for low, high in functions:
                     part = slice(low - int(offset, 16), high - int(offset, 16))
-                    changed += part.start >= 0 and in_memory[part] != on_disk[part]
+                    if part.start >= 0 and in_memory[part] != on_disk[part]:
+                        changed.append(f"{name[0]}+{low:#x}")
     return changed
 
 
@@ -42,6 +58,10 @@ def footprint(pid):
     return {name: sorted(os.listdir(f"/proc/{pid}/{name}")) for name in ("task", "fd")}
 
 
+def has_channel(pid):
+    return "probe-session" in Path(f"/proc/{pid}/maps").read_text()
+
+
 def virtual_size(pid):
     return int(Path(f"/proc/{pid}/statm").read_text().split()[0])
 
@@ -52,9 +72,9 @@ class Attach(Case):
         self.assertEqual(process.stdout.readline(), "ready\n")
         return process
 
-    def watch(self, process, *targets):
+    def watch(self, process, *targets, mode="count"):
         """Starts counting, and returns once the probes are in."""
-        watcher = self.start(PROBE, "count", *targets, "--format", "json", "-i", "0.02", "-p", process.pid)
+        watcher = self.start(PROBE, mode, *targets, "--format", "json", "-i", "0.02", "-p", process.pid)
         while not json.loads(watcher.stderr.readline())["functions"]:
             pass
         return watcher
@@ -82,9 +102,25 @@ class Attach(Case):
             self.assertEqual(footprint(process.pid), before)
             sizes.append(virtual_size(process.pid))
         self.assertEqual(sizes[-1], sizes[1])
-        self.assertEqual(changed_functions(process.pid), 0)
+        self.assertEqual(changed_functions(process.pid), [])
         process.stdin.close()
         self.assertEqual(process.wait(), 0)
+
+    def test_a_guard_goes_only_after_the_stubs(self):
+        (self.folder / "main.c").write_text(TAIL_CALLER)
+        built = run(program("gcc"), "-O2", "-pthread", "main.c", "-o", "main", cwd=self.folder)
+        self.assertEqual(built.returncode, 0, built.stderr)
+        process = self.subject(path=self.folder / "main")
+        for beside in [], ["puts"]:
+            # Stubs are taken back by the last session to end.
+            others = [self.watch(process, name) for name in beside]
+            watcher = self.watch(process, "passes", mode="latency")
+            self.feed(process, "aa")
+            self.finish(watcher)
+            self.feed(process, "a")
+            for other in others:
+                self.finish(other)
+            self.assertEqual(changed_functions(process.pid), [])
 
     def test_every_subcommand(self):
         process = self.subject("allocate", 1)
@@ -96,9 +132,15 @@ class Attach(Case):
         self.assertEqual(self.report("list", "work", "-p", process.pid)["functions"][0]["method"], "branch")
         self.assertEqual(probe("record", "work", "-o", self.folder / "recording", *ending).returncode, 0)
         self.assertIn("work", probe("report", self.folder / "recording").stdout)
-        self.assertEqual(probe("load", FIXTURES / "handlers.so", *ending).returncode, 0)
-        self.assertRegex(process.stderr.readline(), r"malloc: [1-9]\d* calls")
+        self.assertRegex(self.output("load", FIXTURES / "handlers.so", *ending), r"^malloc: [1-9]\d* calls")
         self.assertIsNone(process.poll())
+
+    def test_a_second_load_is_refused(self):
+        process = self.subject("read")
+        self.start(PROBE, "load", FIXTURES / "handlers.so", "-p", process.pid)
+        wait_until(lambda: "handlers.so" in Path(f"/proc/{process.pid}/maps").read_text())
+        self.assert_fails(["load", FIXTURES / "handlers.so", "-p", process.pid], "another probe load")
+        self.assertIn("handlers.so", Path(f"/proc/{process.pid}/maps").read_text())
 
     def test_a_thread_that_lives_in_malloc(self):
         for threads in (0, 0, 0, 2, 2):
@@ -110,10 +152,12 @@ class Attach(Case):
     def test_waits_are_neither_interrupted_nor_cut_short(self):
         process = self.subject("wait")
         self.report("count", "work", "-p", process.pid, "-d", "0.01")
-        process.stdout.readline()
+        self.feed(process, "a")
+        watcher = self.watch(process, "work")
+        process.stdin.close()
         # The process's exit ends this one.
-        self.report("count", "work", "-p", process.pid)
-        self.assertEqual(process.wait(), 0)
+        watcher.stderr.read()
+        self.assertEqual((watcher.wait(), process.wait()), (0, 0))
 
     def test_blocked_signals_stay_blocked_and_pending(self):
         process = self.subject("pending")
@@ -145,10 +189,11 @@ class Attach(Case):
         self.feed(process, "f")
         [child] = [int(entry.name) for entry in Path("/proc").glob("[0-9]*") if parent_of(entry) == process.pid]
         self.addCleanup(os.kill, child, signal.SIGKILL)
-        self.assertGreater(changed_functions(child), 0)
+        self.assertNotEqual(changed_functions(child), [])
         watcher.kill()
-        wait_until(lambda: footprint(process.pid) == before and len(footprint(child)["task"]) == 1)
-        self.assertEqual(changed_functions(process.pid) + changed_functions(child), 0)
+        wait_until(lambda: not has_channel(process.pid) and not has_channel(child))
+        self.assertEqual((footprint(process.pid), len(footprint(child)["task"])), (before, 1))
+        self.assertEqual(changed_functions(process.pid) + changed_functions(child), [])
         self.feed(process, "a")
 
     def test_a_replaced_library_is_resolved_from_memory(self):
@@ -162,18 +207,17 @@ class Attach(Case):
         self.assertEqual(self.finish(watcher), {"plugin_work": 2})
 
     def assert_untouched(self, process, message):
+        maps = Path(f"/proc/{process.pid}/maps")
+        before = maps.read_text()
         self.assert_fails(["count", "work", "-p", process.pid], message)
-        self.assertNotIn("libprobe-preload.so", Path(f"/proc/{process.pid}/maps").read_text())
+        self.assertEqual(maps.read_text(), before)
 
     def test_refusals(self):
         gone = self.start(SUBJECT, "work")
         gone.wait()
         self.assert_fails(["count", "work", "-p", gone.pid], "no such process")
         self.assert_untouched(self.subject("traced"), "already traced")
-        self.assert_untouched(self.subject(path=FIXTURES / "static"), "statically linked")
-        process = self.subject("seccomp")
-        self.assert_untouched(process, "seccomp")
-        self.feed(process, "a")
+        self.assert_untouched(self.subject(path=FIXTURES / "static"), "thread-local data")
         process = self.subject("read")
         process.send_signal(signal.SIGSTOP)
         os.waitpid(process.pid, os.WUNTRACED)
@@ -181,17 +225,32 @@ class Attach(Case):
         process.send_signal(signal.SIGCONT)
         self.assert_fails(["count", "wrok", "-p", process.pid, "-d", "0.01"], "did you mean work")
 
+    def test_a_seccomp_filter_is_obeyed_or_refused(self):
+        process = self.subject("seccomp")
+        status = Path("/proc/self/status").read_text()
+        may_read_filters = int(status.split("CapEff:")[1].split()[0], 16) >> 21 & 1 and "Seccomp:\t0" in status
+        if may_read_filters:
+            watcher = self.watch(process, "work")
+            self.feed(process, "ab")
+            self.assertEqual(self.finish(watcher), {"work": 2})
+        else:
+            self.assert_untouched(process, "seccomp")
+        self.feed(process, "a")
+
     def test_another_mount_namespace(self):
         script = f"mount -t tmpfs none {PROBE.parents[1]} && exec {SUBJECT} read"
         if run(program("unshare"), "-m", "true").returncode:
             self.skipTest("making a mount namespace takes privileges")
-        self.assert_untouched(self.subject("-m", "sh", "-c", script, path=program("unshare")), "mount namespace")
+        process = self.subject("-m", "sh", "-c", script, path=program("unshare"))
+        watcher = self.watch(process, "work")
+        self.feed(process, "ab")
+        self.assertEqual(self.finish(watcher), {"work": 2})
 
     def test_no_permission(self):
         if os.geteuid():
             self.skipTest("becoming another user takes root")
         process, copy = self.subject("read"), self.folder / "build"
-        for part in ("cli/probe", "preload/libprobe-preload.so"):
+        for part in ("cli/probe", "agent/libprobe-preload.so"):
             (copy / part).parent.mkdir(parents=True)
             shutil.copy(PROBE.parents[1] / part, copy / part)
         self.folder.chmod(0o755)
@@ -229,7 +288,7 @@ class Attach(Case):
         self.assertIsNone(load.poll())
         load.kill()
         self.assertIn("total_error_replies:0", run(*client, "info", "stats").stdout)
-        self.assertEqual(changed_functions(server.pid), 0)
+        self.assertEqual(changed_functions(server.pid), [])
 
 
 def parent_of(entry):

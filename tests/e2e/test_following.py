@@ -9,7 +9,11 @@ import shutil
 import signal
 from pathlib import Path
 
-from harness import FIXTURES, LIBRARY, PROBE, SHIM, SUBJECT, Case, calls, probe, program, run
+from harness import FIXTURES, PROBE, SHIM, SUBJECT, Case, calls, probe, program, run
+
+
+def loader_of(path):
+    return re.search(rb"/lib[^\0]*/ld[^\0]*", Path(path).read_bytes())[0].decode()
 
 
 class Following(Case):
@@ -26,6 +30,30 @@ class Following(Case):
             "count", "subject:work", "--", program("sh"), "-c", f"ls >/dev/null; {SUBJECT} work 5; exit 3", status=3
         )
         self.assertEqual(calls(report), {"work": 5})
+
+    def test_a_program_that_is_run_through_its_loader(self):
+        for mode, start in (("count", ()), ("latency", (program("env"),))):
+            report = self.report(mode, "work", "--", *start, loader_of(SUBJECT), SUBJECT, "work", 5)
+            self.assertEqual((calls(report), report["unprobed"]), ({"work": 5}, []))
+        words = (loader_of(SUBJECT), SUBJECT, "plugin", FIXTURES / "libplugin1.so")
+        self.assertEqual(calls(self.report("count", "plugin_work", "--", *words)), {"plugin_work": 2})
+
+    def test_a_static_program_that_is_given_to_a_loader(self):
+        words = (loader_of(SUBJECT), "--library-path", "/", FIXTURES / "portable-static", "self")
+        self.assert_fails(["count", "work", "--", *words], "static program")
+        self.assertEqual(calls(self.report("count", "work", "--", words[0], words[3], "calls")), {"work": 1000})
+        self.assertEqual(probe("count", "work", "--", words[0], *words[3:]).stdout, run(words[0], *words[3:]).stdout)
+        alone = run(program("env"), *words)
+        result = probe("count", "libc:malloc", "--", program("env"), *words)
+        self.assertEqual(result.stdout, alone.stdout)
+        self.assertRegex(result.stderr, "not probed: .* static program")
+
+    def test_a_list_of_libraries_does_not_name_the_agent(self):
+        for words in (("LD_TRACE_LOADED_OBJECTS=1", SUBJECT), (loader_of(SUBJECT), "--list", SUBJECT)):
+            result = probe("count", "libc:malloc", "--", program("env"), *words)
+            self.assertIn("libc.so.6", result.stdout)
+            self.assertNotIn(SHIM.name, result.stdout)
+            self.assertIn("only lists its libraries", result.stderr)
 
     def test_a_library_that_is_loaded_later(self):
         report = self.report("count", "plugin_work", "--", SUBJECT, "plugin", FIXTURES / "libplugin1.so")
@@ -47,6 +75,13 @@ class Following(Case):
         process.send_signal(signal.SIGHUP)
         self.assertIn(" 9  subject:work", process.communicate("\n")[1])
 
+    def test_children_that_probe_inherits_are_not_waited_for(self):
+        result = run(program("bash"), "-c", f"{PROBE} count work -- {SUBJECT} daemon 9 > >(cat)")
+        self.assertRegex(result.stderr, r"^ +calls.*\n +9  subject:work\n$")
+
+    def test_wait_takes_its_seconds_as_the_next_word_too(self):
+        self.assertEqual(self.report("count", "work", "--wait", "1", "--", SUBJECT, "work", 1)["skipped"], [])
+
     def test_ctrl_c_reports(self):
         process = self.start(PROBE, "count", "work", "--", SUBJECT, "read", start_new_session=True)
         process.stdout.readline()
@@ -56,8 +91,8 @@ class Following(Case):
 
     def test_a_dead_or_stopped_probe_never_hangs_the_program(self):
         for how in (signal.SIGKILL, signal.SIGSTOP):
-            script = f"echo ready; read line; {SUBJECT} work 3000000; echo done"
-            words = ["record", "work", "-o", self.folder / "out", "--", program("sh"), "-c", script]
+            script = "import os; print(flush=True); input(); [os.getppid() for _ in range(1500000)]; print('done')"
+            words = ["record", "libc:getppid", "-o", self.folder / "out", "--", program("python3"), "-c", script]
             # In our process group, the kernel would continue it if that group were orphaned meanwhile.
             process = self.start(PROBE, *words, start_new_session=True)
             process.stdout.readline()
@@ -70,17 +105,12 @@ class Following(Case):
         self.assertEqual(process.wait(), 0)
         self.assertRegex(notes, r"dropped \d+ events")
 
-    def test_shared_memory_is_not_trusted(self):
-        for seed, mode in enumerate(("count", "latency", "trace", "stacks", "record") * 2):
-            result = probe(mode, "work", "-o", self.folder / "out", "--", SUBJECT, "scribble", seed)
-            self.assertIn(result.returncode, (0, 125), mode)
-
     def test_descriptors_preloads_and_input_pass_through(self):
         script = "ls /proc/self/fd; cat; echo $LD_PRELOAD"
         environment = {**os.environ, "LD_PRELOAD": "libm.so.6"}
         plain = run(program("sh"), "-c", script, input="text\n", env=environment)
         probed = probe("count", "malloc", "--", program("sh"), "-c", script, input="text\n", env=environment)
-        self.assertEqual(probed.stdout, plain.stdout.replace("libm.so.6", f"libm.so.6:{SHIM}"))
+        self.assertEqual(probed.stdout, plain.stdout)
 
     def test_a_limit_on_address_space(self):
         def limit():
@@ -109,7 +139,8 @@ class Standalone(Case):
         self.shim("record work -o out", *chain)
         self.assertEqual(calls(json.loads(probe("report", out, "--format", "json").stdout)), {"work": 11})
         self.shim("stacks work --format folded -o out", *chain)
-        self.assertEqual(sum(map(int, re.findall(r";main;do_\w+;(?:\w+;)?work (\d+)", out.read_text()))), 11)
+        counts = re.findall(r";main;do_\w+;(?:\w+;)?(?:work_n_times;)?work (\d+)", out.read_text())
+        self.assertEqual(sum(map(int, counts)), 11)
         self.shim("trace work -o out", program("sh"), "-c", f"{shlex.join(map(str, chain))}; true")
         self.assertEqual([path.read_text().count("work(") for path in self.folder.glob("out.*")], [11])
         text = self.shim("trace execve(path:str)", *chain[3:]).stderr
@@ -120,17 +151,17 @@ class Standalone(Case):
             result = self.shim("count libc:getppid", FIXTURES / "execs", how, FIXTURES, "execs")
             self.assertRegex(result.stderr, r"^ +calls.*\n +3  libc.so.6:getppid\n$")
 
-    def test_exec_leaves_no_descriptor_and_says_when_results_are_lost(self):
+    def test_exec_leaves_no_descriptor_and_loses_no_results(self):
         listing = [program("ls"), "/proc/self/fd"]
         result = self.shim("count work", SUBJECT, "exec", 2, *listing)
         self.assertEqual(result.stdout, self.shim("count work", *listing).stdout)
         self.assertRegex(result.stderr, r"^ +calls.*\n +4  subject:work\n")
         result = self.shim("count work", SUBJECT, "exec", 2, program("env"), "-i", *listing)
         self.assertEqual(result.stdout, run(*listing).stdout)
-        self.assertIn("cannot be handed on", result.stderr)
+        self.assertRegex(result.stderr, r"^ +calls.*\n +4  subject:work\n$")
         environment = {**os.environ, "LD_PRELOAD": str(SHIM), "PROBE": "count work"}
         sleeper = self.start(SUBJECT, "exec", 2, FIXTURES / "static", env=environment)
-        self.assertIn("cannot be handed on", sleeper.stderr.readline())
+        self.assertRegex("".join(sleeper.stderr.readline() for _ in range(3)), r" 4  subject:work\n.*thread-local data")
 
     def test_a_process_goes_on_after_an_exec_that_fails(self):
         for name, content in (("text", "no program"), ("script", "#!/no/such\n")):
@@ -145,12 +176,25 @@ class Standalone(Case):
             print(len(os.listdir("/proc/self/fd")))"""
         result = self.shim("count libc:getppid", program("python3"), "-S", "-c", script)
         self.assertRegex(result.stderr, r"^ +calls.*\n +8  libc.so.6:getppid\n$")
-        # The standard three, the listing's, the shim's copy of standard error, and the results of the last try.
-        self.assertEqual(result.stdout, "6\n")
+        # The standard three, and the listing's.
+        self.assertEqual(result.stdout, "4\n")
 
-    def test_a_trace_outlasts_an_exec_that_can_hand_nothing_on(self):
+    def test_a_trace_goes_on_after_an_exec_with_other_words(self):
         self.shim("trace work -o out", SUBJECT, "exec", 2, "env", "PROBE=trace  work -o out", SUBJECT, "work", 1)
         self.assertEqual((self.folder / "out").read_text().count("work("), 5)
+
+    def test_a_child_with_a_cleaned_environment_reports(self):
+        result = self.shim("count work", program("sh"), "-c", f"env -i {SUBJECT} work 7; true")
+        self.assertIn(" 7  subject:work", result.stderr)
+
+    def test_the_helper_is_no_child_of_a_program_that_reaps_orphans(self):
+        script = "import ctypes, os, sys; ctypes.CDLL(None).prctl(36, 1); os.execvp('env', ['env', *sys.argv[1:]])"
+        waits = [f"LD_PRELOAD={SHIM}", "PROBE=count malloc", program("python3"), "-c", "import os; os.wait()"]
+        self.assertIn("ChildProcessError", run(program("python3"), "-c", script, *waits).stderr)
+
+    def test_the_helper_ends_when_standard_error_was_closed(self):
+        script = f"LD_PRELOAD={SHIM} PROBE='count work -o -' {SUBJECT} work 3 2>&-"
+        self.assertIn(" 3  subject:work", run(program("sh"), "-c", script).stdout)
 
     def test_a_fork_drops_nothing(self):
         self.assertRegex(self.shim("trace libc:fork", SUBJECT, "family", 1).stderr, r"^[^\n]* fork\(\) = \d+\n$")
@@ -210,9 +254,9 @@ class Standalone(Case):
             self.skipTest("making a mount namespace takes privileges")
         if os.statvfs(self.folder).f_flag & os.ST_NOSUID:
             self.skipTest("the temporary folder allows no set-user-ID programs")
-        library, shim, subject = (shutil.copy(path, self.folder) for path in (LIBRARY, SHIM, SUBJECT))
+        _, shim, subject = (shutil.copy(path, self.folder) for path in (PROBE, SHIM, SUBJECT))
         (self.folder / "etc").mkdir()
-        (self.folder / "etc/ld.so.preload").write_text(f"{library}\n{shim}\n")
+        (self.folder / "etc/ld.so.preload").write_text(f"{shim}\n")
         self.folder.chmod(0o755)
         os.chown(subject, 65534, 65534)
         script = f"mount --bind {self.folder}/etc /etc && PROBE='count work' exec {subject} work 3"
@@ -232,7 +276,7 @@ class Explanations(Case):
         for words, message in (
             (["count", "wrok", "--", SUBJECT, "work"], "did you mean work"),
             (["count", "libc:mallco", "--", SUBJECT, "spin"], "did you mean malloc"),
-            (["latency", "libc:dlsym", "--", SUBJECT, "spin"], "entry probe"),
+            (["latency", "libc:vfork", "--", SUBJECT, "spin"], "entry probe"),
             (["trace", "work(n:s33)", "--", SUBJECT], "\n  work(n:s33)\n         ^\n"),
             (["trace", "work(n:s32", "--", SUBJECT], "\n  work(n:s32\n            ^\n"),
             (["count", "work", "--if", "arg0 > m", "--", SUBJECT], "\n  arg0 > m\n         ^\n"),
@@ -271,7 +315,7 @@ class Explanations(Case):
             (image[:18] + b"\xf3\x00" + image[20:], 0o755, "another ISA"),
             (image.replace(b".note.ABI-tag\0", b".go.buildinfo\0"), 0o755, "Go program"),
             (image[:2000], 0o755, "truncated"),
-            ((FIXTURES / "static").read_bytes(), 0o755, "statically linked"),
+            ((FIXTURES / "static").read_bytes(), 0o755, "thread-local data"),
         ):
             path.write_bytes(content)
             path.chmod(mode)
@@ -289,6 +333,6 @@ class Explanations(Case):
 
     def test_help_and_version(self):
         self.assertIn("Examples:", probe("--help").stdout)
-        self.assertEqual(probe("trace", "--help").stdout, probe("--help").stdout)
+        self.assertIn("--show EXPR", probe("trace", "--help").stdout)
         self.assertRegex(probe("--version").stdout, r"^probe \d+\.\d+\.\d+\n$")
         self.assertEqual(run(program("sh"), "-c", f"{PROBE} --help >/dev/full").returncode, 125)

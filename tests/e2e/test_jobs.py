@@ -30,7 +30,7 @@ class Count(Case):
 
     def test_json_has_the_contracts_keys(self):
         report = self.report("count", "work", "top", "--", SUBJECT, "work", 1000)
-        self.assertEqual(list(report), ["version", "functions", "skipped", "missed", "dropped"])
+        self.assertEqual(list(report), ["version", "functions", "skipped", "unprobed", "missed", "dropped"])
         self.assertEqual(list(report["functions"][0]), ["module", "name", "address", "calls"])
         self.assertEqual(calls(report), {"work": 1000, "top": 0})
 
@@ -146,8 +146,13 @@ class Trace(Case):
         self.assertEqual([line["args"]["data"] for line in lines], ["a\nb\n", "b\n"])
 
     def test_a_function_that_cannot_be_return_probed_is_traced_at_entry(self):
+        lines = self.trace("libc:_setjmp(buffer:ptr)", "--", SUBJECT, "tree")
+        self.assertEqual([(line["name"], line["duration_ns"]) for line in lines], [("_setjmp", None)] * 2)
+
+    def test_a_function_that_reads_its_caller_is_timed(self):
         [line] = self.trace("libc:dlopen(path:str)", "--", SUBJECT, "plugin", FIXTURES / "libplugin1.so")
-        self.assertEqual((line["args"]["path"], line["duration_ns"]), (str(FIXTURES / "libplugin1.so"), None))
+        self.assertEqual(line["args"]["path"], str(FIXTURES / "libplugin1.so"))
+        self.assertGreater(line["duration_ns"], 0)
 
     def test_pythons_markers(self):
         if "stapsdt" not in run(program("grep"), "-a", "-o", "-m1", "stapsdt", program("python3")).stdout:
@@ -206,7 +211,7 @@ class Record(Case):
         self.assertGreater(len(calls(table)), 30)
         self.assertEqual(calls(table), {name: counted[name] for name in calls(table)})
         events = json.loads(probe("report", path, "--format", "chrome").stdout)["traceEvents"]
-        self.assertEqual(len(events), sum(calls(table).values()))
+        self.assertEqual(sum(event["ph"] == "X" for event in events), sum(calls(table).values()))
         folded = sum(int(line.split()[-1]) for line in probe("report", path, "--format", "folded").stdout.splitlines())
         self.assertAlmostEqual(folded / sum(row["self_ns"] for row in table["functions"]), 1, delta=0.01)
         ElementTree.fromstring(probe("report", path, "--format", "svg").stdout)
@@ -214,7 +219,8 @@ class Record(Case):
     def test_the_tree_survives_longjmp(self):
         text = probe("report", self.record("top", "middle", "work", "--", SUBJECT, "tree")).stdout
         rows = sorted((line[34:], int(line[20:32])) for line in text.splitlines()[1:])
-        self.assertEqual(rows, [("    work", 6), ("  middle", 4), ("  work", 3), ("top", 4)])
+        self.assertEqual(rows, [("    work", 6), ("  middle  (1 unfinished)", 4), ("  work", 3),
+                                ("top  (1 unfinished)", 4)])
 
     def test_a_call_takes_at_most_12_bytes_and_a_cut_file_opens(self):
         path = self.record("work", "--", SUBJECT, "work", 1000000)
@@ -251,7 +257,10 @@ class Record(Case):
 
     def test_version_1_opens_whole(self):
         result = probe("report", SOURCE / "tests/fixtures/version-1.rec", "--format", "json")
-        self.assertEqual(json.loads(result.stdout), json.loads((SOURCE / "tests/fixtures/version-1.json").read_text()))
+        released = json.loads((SOURCE / "tests/fixtures/version-1.json").read_text())
+        jumped_over = {"top": 1, "middle": 1, "work": 0}
+        functions = [{**function, "unfinished": jumped_over[function["name"]]} for function in released["functions"]]
+        self.assertEqual(json.loads(result.stdout), {**released, "functions": functions, "unprobed": []})
 
     def test_what_follows_a_recording_is_pointed_out(self):
         path = self.record("work", "--", SUBJECT, "work", 1)
@@ -349,6 +358,6 @@ class LoadAndList(Case):
         self.assertIn("grep:", probe("list", "grep:*", cwd=self.folder).stdout)
 
     def test_skipped_functions_have_reasons(self):
-        report = json.loads(probe("list", "libc:exec*", "libc:getppid", "--trap", "--format", "json").stdout)
+        report = json.loads(probe("list", "libc:execv[e]", "libc:getppid", "--trap", "--format", "json").stdout)
         self.assertEqual([(row["name"], row["method"]) for row in report["functions"]], [("getppid", "trap")])
         self.assertIn("signals blocked", report["skipped"][0]["reason"])

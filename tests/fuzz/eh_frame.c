@@ -1,15 +1,19 @@
 /* Unwind tables: the input is a segment, read as .eh_frame_hdr and, at each aligned place, as an FDE. */
-#include "core/eh_frame.h"
+#include "core/elf/eh_frame.h"
 #include "fuzz.h"
 
 static void try_fde(struct bytes memory, uintptr_t address)
 {
 	static struct vec rows;
+	struct register_rules registers;
 	struct fde fde;
 
 	rows.size = 0;
 	if (fde_parse(memory, address, &fde)) {
 		fde_is_called_at(&fde, fde.start + fde.size / 2);
+		fde_expression(&fde, fde_registers_at(&fde, fde.start + fde.size / 2, &registers).cfa_expression);
+		for (size_t i = 0; i < COUNT_OF(registers.of); i++)
+			fde_expression(&fde, registers.of[i].operand);
 		fde_rows(&fde, fde.start + fde.size / 2, &rows);
 	}
 }

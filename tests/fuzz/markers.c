@@ -1,5 +1,5 @@
 /* USDT notes, and the operands in them. */
-#include "core/usdt.h"
+#include "core/modules/usdt.h"
 #include "fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -13,8 +13,10 @@ SOURCE = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("PROBE_BUILD", SOURCE / "build")).resolve()
 sys.path.insert(0, str(SOURCE / "bench"))
 
+import chart  # noqa: E402
 import common  # noqa: E402
 import micro  # noqa: E402
+import questions  # noqa: E402
 
 
 class Benchmarks(unittest.TestCase):
@@ -33,7 +35,17 @@ class Benchmarks(unittest.TestCase):
             absent = [row["tool"].split()[0] for row in table.data()["rows"] if row["ns"] is None]
             self.assertEqual(absent, ["LLVM", "uftrace", "bpftrace,", "ltrace"])
             self.assertEqual(table.text().count("not run"), 4)
-            self.assertEqual(len(table.rows), 8)
+            self.assertEqual(len(table.rows), 9)
+
+    def test_each_daily_question_is_answered_and_drawn_with_no_peer_installed(self):
+        with mock.patch("shutil.which", return_value=None), mock.patch.object(questions, "ROUNDS", 1):
+            with mock.patch.dict(questions.CALLS, probe=1600):
+                (table,) = questions.daily(self.bench)
+        heap = table.data()["rows"][-1]
+        self.assertEqual([heap[tool] for tool in ("bpftrace", "uftrace", "heaptrack")], [None, "", None])
+        self.assertTrue(all(isinstance(row[1], float) for row in table.rows))
+        table.rows[-1][1:3] = 10.0, 1000.0
+        self.assertEqual(chart.draw(table).count(">probe</text>"), len(table.rows))
 
     def test_a_wrong_count_of_hits_stops_the_run(self):
         with mock.patch.object(common.Bench, "calls", return_value=999):

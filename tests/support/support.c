@@ -11,6 +11,9 @@
 #define SKIPPED 77
 #define TIMEOUT_SECONDS 240
 
+/* Ends the process if memory was lost. Only a build with LeakSanitizer has it. */
+__attribute__((weak)) void __lsan_do_leak_check(void); /* NOLINT(bugprone-reserved-identifier) */
+
 static struct CMUnitTest tests[TESTS_MAX];
 static size_t test_count;
 static char *program;
@@ -26,6 +29,9 @@ static void run_in_child(void **body)
 		setenv("CMOCKA_TEST_ABORT", "1", 1);
 		alarm(TIMEOUT_SECONDS);
 		((void (*)(void)) * body)();
+		/* exit() would do this, but would also run the parent's handlers and destructors. */
+		if (__lsan_do_leak_check)
+			__lsan_do_leak_check();
 		_exit(0);
 	}
 	assert_int_equal(waitpid(child, &status, 0), child);
@@ -194,6 +200,16 @@ static void *sleep_for_good(void *started)
 	for (;;)
 		pause();
 	return NULL;
+}
+
+void assert_at_exits(const char *target, bool expected)
+{
+	struct tally tally = {0};
+	struct probe *probe = count_calls(target, &tally);
+
+	if (site_of(probe, 0).at_exits != expected)
+		fail_msg("%s is %sprobed at its exits", target, expected ? "not " : "");
+	detach(probe);
 }
 
 void become_threaded(void)

@@ -76,6 +76,9 @@ struct probe_site site_of(const struct probe *probe, size_t index);
 /* Fails the test unless the library refuses with this errno, and with these words in its message. */
 void assert_refused(const char *target, struct probe_opts opts, int error, const char *words);
 
+/* Fails the test unless a return probe there goes at the function's exits, or not, as expected. */
+void assert_at_exits(const char *target, bool expected);
+
 /* Starts a thread that only sleeps, so that the library has to patch as it does in a threaded process. */
 void become_threaded(void);
 

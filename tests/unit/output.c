@@ -1,6 +1,6 @@
 /* Escaping, durations, and the histogram's precision. */
-#include "report/out.h"
-#include "report/session.h"
+#include "formats/writer.h"
+#include "session/histogram.h"
 #include "support.h"
 
 static const char *text_of(struct out *out)

@@ -1,8 +1,12 @@
-/* The grammars of targets, specs, filters and words. */
-#include "report/options.h"
-#include "support.h"
+/* The grammars of targets, specs and words, and of smaps. */
+#include <sys/mman.h>
 
-static struct complaint complaint;
+#include "base/proc_maps.h"
+#include "base/util.h"
+#include "query/options.h"
+#include "query/spec_parser.h"
+#include "query/words.h"
+#include "support.h"
 
 static struct target parsed(const char *text)
 {
@@ -61,54 +65,10 @@ TEST(brackets_in_cpp_names_do_not_start_a_signature)
 	struct spec spec;
 
 	for (size_t i = 0; i < COUNT_OF(cases); i++) {
-		assert_true(spec_parse(cases[i][0], &spec, &complaint));
+		assert_true(spec_parse(cases[i][0], &spec));
 		assert_string_equal(spec.text, cases[i][1]);
 		spec_free(&spec);
 	}
-}
-
-static bool passes(const char *filter, uint64_t a, uint64_t b, const char *text)
-{
-	uint64_t values[FIELDS_MAX + 1] = {a, b};
-	struct spec spec;
-	bool result;
-
-	assert_true(spec_parse("f(a:s32, b:u64, s:str)", &spec, &complaint));
-	assert_true(filter_compile(filter, &spec, &complaint));
-	result = filter_passes(&spec,
-			       &(struct filter_input){values, filter_match_texts(spec.filter, 2, text, strlen(text)),
-						      1500, ENOENT, 1});
-	spec_free(&spec);
-	return result;
-}
-
-TEST(filters_compare_by_value_whatever_the_types)
-{
-	assert_true(passes("a == -1 && a < b && b > 18446744073709551614", UINT32_MAX, UINT64_MAX, ""));
-	assert_true(passes("a || b && 0", 1, 1, ""));
-	assert_false(passes("(a || b) && 0", 1, 1, ""));
-	assert_true(passes("b & 0o100 != 0 && !a", 0, 65, ""));
-	assert_true(passes("duration > 1us && duration <= 1.5us && errno == ENOENT", 0, 0, ""));
-	assert_true(passes("s ~ '*.s?' && s != \"x\" && s !~ 'a*'", 0, 0, "lib.so.so"));
-	assert_false(passes("s == 'lib'", 0, 0, "lib.so"));
-}
-
-TEST(a_string_takes_the_escapes_that_trace_prints)
-{
-	assert_true(passes("s == 'GET\\r\\n\\x01\\xff\\\\'", 0, 0, "GET\r\n\x01\xff\\"));
-	assert_true(passes("s ~ 'a\\*?' && s == 'a*b'", 0, 0, "a*b"));
-	assert_false(passes("s ~ 'a\\*b' || s ~ 'a\\?b' || s == 'a*b'", 0, 0, "axb"));
-}
-
-TEST(filters_have_limits)
-{
-	char text[400] = "";
-	struct spec spec;
-
-	assert_true(spec_parse("f", &spec, &complaint));
-	assert_false(filter_compile(memset(text, '(', 100), &spec, &complaint));
-	assert_non_null(strstr(complaint.text, "nested"));
-	spec_free(&spec);
 }
 
 TEST(words_split_as_in_a_shell)
@@ -117,8 +77,22 @@ TEST(words_split_as_in_a_shell)
 	const char *const expected[] = {"a b", "c \"\\d", "e \"\\fg", "", "$h"};
 	struct vec words = {0};
 
-	assert_true(words_split(text, &words, &complaint));
+	assert_true(words_split(text, &words));
 	assert_int_equal(VEC_COUNT(&words, char *), COUNT_OF(expected) + 1);
 	for (size_t i = 0; i < COUNT_OF(expected); i++)
 		assert_string_equal(*VEC_AT(&words, char *, i), expected[i]);
+}
+
+TEST(a_mapping_has_its_own_flags)
+{
+	size_t page = getpagesize();
+	char *pages = mmap(NULL, 2 * page, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	struct maps maps = {0};
+
+	if (is_emulated())
+		skip_test("the emulator shows its own smaps");
+	assert_int_equal(madvise(pages, page, MADV_DONTDUMP) | maps_read_with_flags(0, &maps), 0);
+	assert_true(mapping_has_flag(maps_find(&maps, (uintptr_t)pages), "dd"));
+	assert_false(mapping_has_flag(maps_find(&maps, (uintptr_t)pages + page), "dd"));
+	maps_free(&maps);
 }

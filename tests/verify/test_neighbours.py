@@ -1,5 +1,6 @@
 """Debuggers, sanitizers, unwinders and allocators that share the process: each works, or gets a clear refusal."""
 
+import json
 import platform
 import re
 import unittest
@@ -18,13 +19,13 @@ class Builds(Comparison):
     def assert_works(self, program, **how):
         self.assert_same([program], calls=5, watches=self.watches() + self.watches(SUBJECTS), **how)
 
-    def assert_returns_refused(self, program, reason):
-        """Entry probes still work."""
-        outcome = run([PROBE, "latency", "subject_descend", "--", program])
-        self.assertEqual(outcome.status, 125)
-        self.assertIn(reason, outcome.stderr)
-        self.assertEqual(run([PROBE, "count", "*:*", "-o", "report", "--", program]), run([program]))
-        self.assertEqual(harness.count(["subject_descend"], [program]), {"subject_descend": 32})
+    def assert_timed_at_exits(self, program):
+        listed = run([PROBE, "list", "subject_descend", "--", program])
+        self.assertIn("returns: at its exits", listed.stdout + listed.stderr)
+        self.assertEqual(run([PROBE, "latency", "*", "-o", "report", "--", program]), run([program]))
+        outcome = run([PROBE, "latency", "--format", "json", "subject_descend", "--", program])
+        report = json.loads(outcome.stderr)
+        self.assertEqual([(row["calls"], row["unfinished"]) for row in report["functions"]], [(32, 28)])
 
     def test_control_flow_protection(self):
         self.assert_works(throws("-fcf-protection=full", "-Wl,-z,ibt,-z,shstk"))
@@ -78,18 +79,41 @@ class Builds(Comparison):
         self.assert_same([throws("-fsanitize=thread")], calls=5)
 
     def test_thread_sanitizer_has_each_function_read_its_caller(self):
-        self.assert_returns_refused(throws("-fsanitize=thread"), "it reads its caller's address")
+        self.assert_timed_at_exits(throws("-fsanitize=thread"))
 
     def test_throwing_through_libunwind_8(self):
         program = throws("-Wl,--no-as-needed", need_library("libunwind.so.8"))
-        self.assert_returns_refused(program, "throws through libunwind.so.8")
+        self.assert_timed_at_exits(program)
 
     def test_throwing_through_libunwind_8_from_a_static_runtime(self):
         program = throws("-static-libstdc++", "-Wl,--no-as-needed", need_library("libunwind.so.8"))
-        self.assert_returns_refused(program, "throws through libunwind.so.8")
+        self.assert_timed_at_exits(program)
 
     def test_libunwind_8_behind_libgcc(self):
         self.assert_works(throws("-Wl,--no-as-needed", "-lgcc_s", need_library("libunwind.so.8")))
+
+    def test_libunwind_8_in_a_plugin(self):
+        flags = ["-shared", "-fPIC", "-Wl,--no-as-needed", need_library("libunwind.so.8")]
+        host = [build("gcc", "plugin_host.c", "-O2"), build("g++", "throwing_plugin.cc", *flags)]
+        for command in (host, [*host, "after a backtrace"]):
+            outcome = run([PROBE, "latency", "subject_through", "--", *command])
+            self.assertEqual((outcome.status, outcome.stdout), (0, "caught\n"))
+            self.assertIn("since it loaded libunwind.so.8", outcome.stderr)
+            self.assert_same(command, calls=0)
+
+
+class Profilers(unittest.TestCase):
+    def assert_keeps_stacks(self, *flags):
+        program = build("gcc", "sampled.c", "-O2", *flags)
+        for mode in ("count", "latency"):
+            outcome = run([PROBE, mode, "subject_step", "--", program])
+            self.assertEqual((outcome.status, outcome.stdout), (0, "0 lost\n"), mode)
+
+    def test_libgcc(self):
+        self.assert_keeps_stacks()
+
+    def test_libunwind_8(self):
+        self.assert_keeps_stacks("-Wl,--no-as-needed", need_library("libunwind.so.8"))
 
 
 class ForeignStacks(Comparison):
@@ -101,7 +125,9 @@ class ForeignStacks(Comparison):
         self.assertGreater(watch.tally().frames, 10)
         outcome = run([PROBE, "stacks", "subject_leaf", "--format", "folded", "--", program])
         self.assertEqual((outcome.status, outcome.stdout), (0, "3000 calls\n"))
-        self.assertIn("run_on;subject_work;subject_leaf 3000", outcome.stderr)
+        # Only the stack of zeros has a proper end.
+        stack = "run_on;subject_work;subject_leaf"
+        self.assertEqual(set(outcome.stderr.splitlines()), {f"[unknown callers];{stack} 2000", f"{stack} 1000"})
 
 
 class Debugger(unittest.TestCase):

@@ -45,6 +45,7 @@ class Programs(Comparison):
     def test_node(self):
         self.assert_same([need("node"), "--expose-gc", FIXTURES / "node.js"], status=5)
 
+    @unittest.skipUnless(FULL, "it is slow")
     def test_java(self):
         classes = harness.new_directory()
         self.assertEqual(run([need("javac"), "-d", classes, FIXTURES / "Collect.java"]).status, 0)

@@ -79,7 +79,11 @@ class Witness(unittest.TestCase):
         self.assertEqual(outcome.status, 0, outcome.stderr)
         report = json.loads(file.read_text())
         self.assertEqual((report["missed"], report["dropped"]), (0, 0))
-        return {int(function["address"], 16): function["calls"] for function in report["functions"]}
+        # The kernel sees only the calls that return, and latency also times those that are left by a jump.
+        return {
+            int(row["address"], 16): row["calls"] - (row.get("unfinished", 0) - row.get("untimed", 0))
+            for row in report["functions"]
+        }
 
     def kernels(self, path, addresses, on_return, command, stdin, env):
         gate = ["sh", "-c", 'read -r go && exec "$@"', "sh"]

@@ -2,13 +2,16 @@
 #pragma once
 
 #include "arch/common/asm.h"
-#include "arch/common/levels.h"
-#include "frame.h"
+#include "isa.h"
 
 /* clang-format off */
+/* GNU_PROPERTY_AARCH64_FEATURE_1_AND: BTI. */
+	FIT_FOR 0xc0000000,1
+
 .macro ROUTINE name
 	FUNCTION \name
 	.cfi_def_cfa_offset F_SIZE
+	hint 38 /* bti jc */
 .endm
 
 .macro PAIR do,a,b
@@ -19,47 +22,34 @@
 	.endif
 .endm
 
-/* What handlers of these levels may touch besides x0 and x1, as handler.c has it. A fast routine keeps within that. */
-.macro SCRATCH do,from,to
-	.if \from == BARE
+/* What a routine of this path saves besides x0 and x1. x6 and x7 are arguments, or else left alone below PATH_WIDE. */
+.macro SCRATCH do,path,with_x6=1
 	PAIR \do,2,3
-	PAIR \do,14,15
-	PAIR \do,16,17
-	.endif
-	.if \from <= LEAN && \to >= LEAN
 	PAIR \do,4,5
+	.if \with_x6
 	PAIR \do,6,7
 	.endif
-	.if \from <= LIGHT && \to == LIGHT
+	.if \path >= PATH_WIDE
 	PAIR \do,8,9
 	PAIR \do,10,11
 	PAIR \do,12,13
 	.endif
+	.if \path >= PATH_ATOMIC
+	PAIR \do,14,15
+	PAIR \do,16,17
+	.endif
 .endm
 
-/* After a return, leaves the real caller in x30. */
-.macro SAVE level,returned
-	.if \returned
-	.cfi_undefined x30
-	.endif
-	SCRATCH stp,BARE,\level
+/* With the flags. */
+.macro SAVE_LINK
 	mrs x2,nzcv
-	.if \returned && \level
-	ldr x3,[x30,#SLOT_RETURN_ADDRESS]
-	ldr x30,[x30,#SLOT_CALLER]
-	stp x3,x2,[sp,#F_X30]
-	.else
-	.if \returned
-	ldr x30,[x30,#SLOT_RETURN_ADDRESS]
-	.endif
 	stp x30,x2,[sp,#F_X30]
-	.endif
 	.cfi_rel_offset x30,F_X30
 .endm
 
-.macro RESTORE level
+.macro RESTORE path,with_x6=1
 	ldp x30,x2,[sp,#F_X30]
 	msr nzcv,x2
-	SCRATCH ldp,BARE,\level
+	SCRATCH ldp,\path,\with_x6
 .endm
-						    /* clang-format on */
+								    /* clang-format on */

@@ -12,19 +12,41 @@
 
 struct cpu cpu __attribute__((aligned(4096)));
 
-const char *arch_init(void)
+#ifdef AGENT
+/* The compiler's atomic helpers go by this. libgcc sets its own in a constructor, which an injected agent never runs.
+ */
+bool has_lse_atomics __asm__("__aarch64_have_lse_atomics");
+
+/* It ends where the TCB starts. */
+ptrdiff_t arch_pthread_offset(size_t sizeof_pthread)
 {
-	cpu.thread_offset = (uintptr_t)&hot_thread - (uintptr_t)__builtin_thread_pointer();
-	cpu.stubs = return_pool_start();
+	return -(ptrdiff_t)sizeof_pthread;
+}
+
+void arch_place_thread_word(ptrdiff_t offset)
+{
+	cpu.thread_offset = offset;
+}
+#endif
+
+const char *arch_init(ptrdiff_t errno_offset)
+{
+	(void)errno_offset; /* only the core saves errno here */
+#ifndef AGENT
+	cpu.thread_offset = hot_thread_offset();
 	cpu.buckets = return_buckets;
-	cpu.slots = cpu.stubs + (uintptr_t)POOL_SIZE;
+	cpu.slots = return_pool_start() + (uintptr_t)POOL_SIZE;
+#endif
 	cpu.hwcap = getauxval(AT_HWCAP);
 	cpu.hwcap2 = getauxval(AT_HWCAP2);
+#ifdef AGENT
+	has_lse_atomics = cpu.hwcap & HWCAP_ATOMICS;
+#endif
 	find_scalable_features();
 	return NULL;
 }
 
-bool has_guarded_stack(void)
+bool arch_has_shadow_stack(void)
 {
 	register uint64_t missing __asm__("x16") = 1;
 
@@ -33,12 +55,20 @@ bool has_guarded_stack(void)
 	return !missing;
 }
 
-uint64_t sign_pointer(uint64_t pointer, uint64_t sp, bool with_key_b)
+bool arch_is_shadow_stack_asked_for(const char *tunables)
 {
-	register uint64_t x17 __asm__("x17") = pointer, x16 __asm__("x16") = sp;
+	const uint64_t hwcap_gcs = UINT64_C(1) << 32;
+
+	return strstr(tunables, "aarch64_gcs=") && getauxval(AT_HWCAP) & hwcap_gcs;
+}
+
+/* As `paciasp` or `pacibsp` would. */
+uintptr_t arch_sign(uintptr_t pointer, uintptr_t cfa, bool second_key)
+{
+	register uint64_t x17 __asm__("x17") = pointer, x16 __asm__("x16") = cfa;
 
 	/* pacib1716, pacia1716 */
-	if (with_key_b)
+	if (second_key)
 		__asm__("hint #10" : "+r"(x17) : "r"(x16));
 	else
 		__asm__("hint #8" : "+r"(x17) : "r"(x16));
@@ -59,21 +89,13 @@ uintptr_t arch_authenticate(uintptr_t pointer, uintptr_t cfa, bool second_key)
 {
 	uintptr_t plain = strip_signature(pointer);
 
-	return sign_pointer(plain, cfa, second_key) == pointer ? plain : 0;
+	return arch_sign(plain, cfa, second_key) == pointer ? plain : 0;
 }
 
-static bool signatures_reach_into_addresses(void)
+/* Where signatures reach into the low 48 bits, an unwinder cannot tell a signed stub's slot. */
+bool arch_allows_stubs(void)
 {
-	return !strip_signature(UINT64_C(1) << (ADDRESS_BITS - 1));
-}
-
-const char *arch_returns_refused(void)
-{
-	if (has_guarded_stack())
-		return "a guarded control stack is enabled";
-	if (signatures_reach_into_addresses())
-		return "this kernel signs pointers and has addresses of under 48 bits, so unwinders could not cross it";
-	return NULL;
+	return strip_signature(UINT64_C(1) << (ADDRESS_BITS - 1));
 }
 
 /* One aligned store reaches instruction fetch whole. The bytes may be only those of the word that change. */
@@ -88,11 +110,29 @@ bool arch_store_code(uintptr_t address, const uint8_t *bytes, size_t size)
 	return true;
 }
 
+#ifdef AGENT
+/* The compiler's builtin would call libgcc. CTR_EL0 has the sizes of the smallest lines, as powers of two of words. */
+void arch_flush_code(uintptr_t address, size_t size)
+{
+	uint64_t cache_type, data_line, code_line;
+
+	__asm__ volatile("mrs %0,ctr_el0" : "=r"(cache_type));
+	data_line = INSN_SIZE << (cache_type >> 16 & 15);
+	code_line = INSN_SIZE << (cache_type & 15);
+	for (uintptr_t at = align_down(address, data_line); at < address + size; at += data_line)
+		__asm__ volatile("dc cvau,%0" : : "r"(at) : "memory");
+	__asm__ volatile("dsb ish" : : : "memory");
+	for (uintptr_t at = align_down(address, code_line); at < address + size; at += code_line)
+		__asm__ volatile("ic ivau,%0" : : "r"(at) : "memory");
+	__asm__ volatile("dsb ish\n\tisb" : : : "memory");
+}
+#else
 /* dc cvau, dsb ish, ic ivau, dsb ish, isb, less what CTR_EL0 says is not needed. */
 void arch_flush_code(uintptr_t address, size_t size)
 {
 	__builtin___clear_cache((char *)address, (char *)address + size);
 }
+#endif
 
 /* The loader guards a module's pages if its property note says that all its code has landing pads. */
 static bool asks_for_bti(const uint8_t *note, size_t size)
@@ -129,6 +169,12 @@ int arch_text_protection(const Elf64_Phdr *headers, size_t count, uintptr_t bias
 	return 0;
 }
 
+int arch_guard_protection(const char **flag)
+{
+	*flag = "bt";
+	return cpu.hwcap2 & HWCAP2_BTI ? PROT_BTI : 0;
+}
+
 uintptr_t arch_call_ifunc(uintptr_t resolver)
 {
 	__ifunc_arg_t more = {sizeof more, getauxval(AT_HWCAP), getauxval(AT_HWCAP2)};
@@ -146,6 +192,11 @@ void arch_trap_resume(void *context, uintptr_t pc)
 {
 	((ucontext_t *)context)->uc_mcontext.pc = pc;
 	((ucontext_t *)context)->uc_mcontext.pstate &= ~PSTATE_BTYPE;
+}
+
+uintptr_t *arch_context_pc(void *context)
+{
+	return (uintptr_t *)&((ucontext_t *)context)->uc_mcontext.pc;
 }
 
 uintptr_t arch_interrupted_pc_at(uintptr_t pc, uintptr_t sp)

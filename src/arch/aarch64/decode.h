@@ -6,7 +6,7 @@
 #define INSN_SIZE 4
 
 /* An operand of 31 is one or the other, by the instruction. In a set of registers it is always sp. */
-enum gpr { X0, X1, X2, X16 = 16, X17, X18, X29 = 29, X30, SP, ZR = SP };
+enum gpr { X0, X1, X2, X16 = 16, X17, X18, X27 = 27, X28, X29, X30, SP, ZR = SP };
 
 #define BIT_OF(reg) (UINT32_C(1) << (reg))
 

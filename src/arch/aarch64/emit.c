@@ -5,7 +5,7 @@ bool code_reaches(const struct code *code, uintptr_t target)
 	return fits_signed((int64_t)(target - code_here(code)), 28);
 }
 
-/* Instructions are little-endian whatever the data is. */
+/* Sets these bits in an instruction that has been written. */
 static void merge(uint8_t *bytes, uint32_t word)
 {
 	for (unsigned i = 0; i < INSN_SIZE; i++)
@@ -14,15 +14,7 @@ static void merge(uint8_t *bytes, uint32_t word)
 
 void emit_word(struct code *code, uint32_t word)
 {
-	uint8_t bytes[INSN_SIZE] = {0};
-
-	merge(bytes, word);
-	emit_bytes(code, bytes, sizeof bytes);
-}
-
-void emit_quad(struct code *code, uint64_t value)
-{
-	emit_bytes(code, &value, sizeof value);
+	emit_bytes(code, &word, sizeof word);
 }
 
 /* All of these count words from bit 5, and the narrowest field spans a whole detour. */
@@ -63,6 +55,7 @@ void emit_label(struct code *code, size_t reference)
 {
 	if (!code->error)
 		merge(code->bytes + reference, (code->size - reference) / INSN_SIZE << 5);
+	code_follow(code, reference);
 }
 
 void emit_b(struct code *code, uintptr_t target)
@@ -127,12 +120,23 @@ void emit_address(struct code *code, enum gpr reg, uintptr_t target)
 	emit_add(code, reg, target % 4096);
 }
 
-void emit_add(struct code *code, enum gpr reg, uint32_t amount)
+/* An add or a sub has 12 bits, which may be shifted by as many. */
+static void emit_in_halves(struct code *code, uint32_t opcode, enum gpr reg, uint32_t amount)
 {
 	if (amount >> 12)
-		emit_word(code, 0x91400000 | amount >> 12 << 10 | reg << 5 | reg);
+		emit_word(code, opcode | 1 << 22 | amount >> 12 << 10 | reg << 5 | reg);
 	if (amount % 4096)
-		emit_word(code, 0x91000000 | amount % 4096 << 10 | reg << 5 | reg);
+		emit_word(code, opcode | amount % 4096 << 10 | reg << 5 | reg);
+}
+
+void emit_add(struct code *code, enum gpr reg, uint32_t amount)
+{
+	emit_in_halves(code, 0x91000000, reg, amount);
+}
+
+void emit_subtract(struct code *code, enum gpr reg, uint32_t amount)
+{
+	emit_in_halves(code, 0xd1000000, reg, amount);
 }
 
 void emit_load(struct code *code, enum gpr reg, enum gpr base, uint32_t offset)
@@ -148,6 +152,11 @@ void emit_load_indexed(struct code *code, enum gpr reg, enum gpr base, enum gpr 
 void emit_store(struct code *code, enum gpr reg, enum gpr base, uint32_t offset)
 {
 	emit_word(code, 0xf9000000 | offset / 8 << 10 | base << 5 | reg);
+}
+
+void emit_store_below(struct code *code, enum gpr reg, enum gpr base, uint32_t distance)
+{
+	emit_word(code, 0xf8000000 | (-distance & 0x1ff) << 12 | base << 5 | reg);
 }
 
 void emit_same_load(struct code *code, const struct insn *literal, enum gpr base)
@@ -179,11 +188,15 @@ void emit_vector_move(struct code *code, const struct insn *movprfx)
 void emit_push(struct code *code, int size)
 {
 	emit_word(code, 0xa9800000 | (-size / 8 & 0x7f) << 15 | X1 << 10 | SP << 5 | X0);
+	code_moved_sp(code, -size);
+	code_saved(code, X0, 0);
+	code_saved(code, X1, 8);
 }
 
 void emit_pop(struct code *code, int size)
 {
 	emit_word(code, 0xa8c00000 | size / 8 << 15 | X1 << 10 | SP << 5 | X0);
+	code_moved_sp(code, size);
 }
 
 void emit_stadd(struct code *code, enum gpr amount, enum gpr address)
@@ -197,4 +210,12 @@ void emit_increment_exclusive(struct code *code, enum gpr address, enum gpr valu
 	emit_add(code, value, 1);
 	emit_word(code, 0xc8007c00 | status << 16 | address << 5 | value); /* stxr */
 	emit_word(code, 0x35000000 | (-3 & 0x7ffff) << 5 | status);	   /* cbnz to the load */
+}
+
+void emit_take_exclusive(struct code *code, enum gpr address, enum gpr scratch)
+{
+	emit_word(code, 0xc85ffc00 | address << 5 | scratch);		 /* ldaxr */
+	emit_word(code, 0xb4000000 | (-1 & 0x7ffff) << 5 | scratch);	 /* cbz to the load */
+	emit_word(code, 0xc8007c00 | scratch << 16 | address << 5 | ZR); /* stxr */
+	emit_word(code, 0x35000000 | (-3 & 0x7ffff) << 5 | scratch);	 /* cbnz to the load */
 }

@@ -7,7 +7,6 @@
 bool code_reaches(const struct code *code, uintptr_t target); /* with a `b` */
 
 void emit_word(struct code *code, uint32_t word);
-void emit_quad(struct code *code, uint64_t value);
 
 /* Instructions that refer to a place a little way ahead, and that place. */
 size_t emit_cbz(struct code *code, enum gpr reg);
@@ -27,9 +26,11 @@ void emit_mov(struct code *code, enum gpr to, enum gpr from);
 void emit_constant(struct code *code, enum gpr reg, uint64_t value);
 void emit_address(struct code *code, enum gpr reg, uintptr_t target); /* at any distance */
 void emit_add(struct code *code, enum gpr reg, uint32_t amount);      /* less than 1 << 24 */
+void emit_subtract(struct code *code, enum gpr reg, uint32_t amount); /* the same */
 void emit_load(struct code *code, enum gpr reg, enum gpr base, uint32_t offset);
 void emit_load_indexed(struct code *code, enum gpr reg, enum gpr base, enum gpr index);
 void emit_store(struct code *code, enum gpr reg, enum gpr base, uint32_t offset);
+void emit_store_below(struct code *code, enum gpr reg, enum gpr base, uint32_t distance); /* up to 256 */
 void emit_same_load(struct code *code, const struct insn *literal, enum gpr base);
 void emit_thread_pointer(struct code *code, enum gpr reg);
 void emit_strip(struct code *code, enum gpr reg);
@@ -42,3 +43,6 @@ void emit_pop(struct code *code, int size);
 /* Add to the word at `address` in one step, with LSE or with a loop that needs two more registers. */
 void emit_stadd(struct code *code, enum gpr amount, enum gpr address);
 void emit_increment_exclusive(struct code *code, enum gpr address, enum gpr value, enum gpr status);
+
+/* Waits until the word at `address` is not 0, and makes it 0. */
+void emit_take_exclusive(struct code *code, enum gpr address, enum gpr scratch);

@@ -29,20 +29,19 @@
 
 #define ARCH_STUB_SIZE 32
 #define ARCH_STUB_RETURN 4
-#define ARCH_POOL_MARGIN (4 << 20)
 #define POOL_SIZE (RETURN_SLOTS * ARCH_STUB_SIZE)
 
 /* What the general routines save below the frame. */
 #define V_FPSR 0
 #define V_LENGTH 16
 #define V_REGISTERS 32
+#define V_SCALABLE_COUNT 35 /* three lengths hold the predicates and ffr */
 
 /* Bits of scalable_features, and of vectors.mode. */
 #define SVE_BIT 0
 #define SME_BIT 1
 
-#define CPU_THREAD_OFFSET 0
-#define CPU_BUCKETS 16
+#define CPU_BUCKETS 8
 
 #ifndef __ASSEMBLER__
 struct frame {
@@ -52,7 +51,7 @@ struct frame {
 	uint64_t x8[23]; /* to x30 */
 	uint64_t flags;
 	uint64_t resume; /* code that pops x0, x1 and the frame */
-	uint64_t next;	 /* `resume`, a stub that calls it, or 0 to jump to pc */
+	uint64_t next;	 /* `resume`, code that leads to it, or 0 to jump to pc */
 	uint64_t pc;
 	uint64_t origin; /* the pc that unwinders see */
 	uint64_t sp;
@@ -70,8 +69,7 @@ struct vectors {
 /* What arch_init() found. It starts a page, so that the routines reach two fields with adrp and ldp. */
 extern struct cpu {
 	uintptr_t thread_offset; /* of hot_thread from the thread pointer */
-	uintptr_t stubs;	 /* return_stubs */
-	uint32_t *buckets;
+	uint32_t *buckets;	 /* return_buckets and return_slots. The agent maps its pool later, and does without */
 	uintptr_t slots;
 	uint64_t hwcap, hwcap2;
 } cpu __attribute__((visibility("hidden")));
@@ -90,14 +88,15 @@ _Static_assert(sizeof(struct frame) == F_SIZE, "F_SIZE");
 extern uint64_t scalable_features __attribute__((visibility("hidden")));
 void find_scalable_features(void);
 
-/* Whether this thread runs with a guarded control stack. */
-bool has_guarded_stack(void);
-
-/* As `paciasp` or `pacibsp` would with this stack pointer. */
-uint64_t sign_pointer(uint64_t pointer, uint64_t sp, bool with_key_b);
+/* The bytes in one of this thread's SVE vectors. */
+size_t scalable_length(void) __attribute__((visibility("hidden")));
 
 /* A `resume` that only returns. */
 extern const char resume_and_return[] __attribute__((visibility("hidden")));
+
+/* Pops frame->via addresses off the guarded control stack, and goes on to frame->resume. */
+extern const char resume_through_stub[] __attribute__((visibility("hidden")));
+extern const char unstack_and_resume[] __attribute__((visibility("hidden")));
 
 /* Goes to frame->pc with every register as the frame has it. In jump.c. */
 __attribute__((noreturn)) void jump_to_frame(struct frame *frame);
@@ -129,7 +128,15 @@ static inline uintptr_t frame_call_sp(const struct frame *frame)
 	return (uintptr_t)frame;
 }
 
-/* At a return, the routine has put the stub's return address there. */
+/* The general routines save the vectors. With SVE or SME, a system call saves them once more. */
+static inline size_t frame_extra_stack(void)
+{
+	size_t size = V_REGISTERS + (scalable_features & 1 << SVE_BIT ? V_SCALABLE_COUNT * scalable_length() : 32 * 16);
+
+	return scalable_features ? 2 * size : size;
+}
+
+/* At a return, the stub has put its return address there. */
 static inline uintptr_t frame_return_address(struct frame *frame)
 {
 	return *frame_x(frame, 30);
@@ -145,12 +152,19 @@ static inline void frame_exit_resume(struct frame *frame, uintptr_t resume)
 	frame->next = resume;
 }
 
-/* The stubs' FDE goes by x30, which therefore points at the stub from its first instruction on. */
+/* Unwinders take the saved x30 for a return address, so it is the one that the stub's call will leave. */
 static inline void frame_exit_through(struct frame *frame, uintptr_t resume, uintptr_t stub)
 {
 	frame->resume = resume;
-	frame->next = stub;
-	frame_set_return_address(frame, stub);
+	frame->next = (uintptr_t)resume_through_stub;
+	frame_set_return_address(frame, stub + ARCH_STUB_RETURN);
+}
+
+static inline void frame_exit_unstacking(struct frame *frame, uintptr_t resume, unsigned count)
+{
+	frame->via = count;
+	frame->resume = resume;
+	frame->next = (uintptr_t)unstack_and_resume;
 }
 
 static inline uintptr_t frame_skip(struct frame *frame)

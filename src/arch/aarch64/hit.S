@@ -1,11 +1,11 @@
 /*
  * The routines that a detour or a return stub jumps to. Each starts with the frame made, the program's x0 and x1 in it,
- * and the site in x1; after a return, x30 points at the stub's slot. No branch can restore its own register, so each
+ * and the site in x1; after a return, x0 is at F_RETVAL too. No branch can restore its own register, so each
  * leaves through code that pops x0 and x1. At a function's entry and return they unwind as if they were the function.
  */
 #include "asm.h"
 
-#define DWARF_PC 32
+#define DWARF_PC ARCH_DWARF_PC
 
 .macro REST do
 	PAIR \do,18,19
@@ -25,7 +25,7 @@
  * A system call discards SVE state, and the core may make one, so these save the vector registers before anything else.
  * Inside a function they unwind like a signal frame. After an instruction, the detour has set pc and origin.
  */
-.macro GENERAL name,core,inside=0,after=0,returned=0
+.macro GENERAL name,core,inside=0,after=0
 ROUTINE \name
 	.cfi_personality 0x1b,hit_personality
 	.if \inside
@@ -33,8 +33,8 @@ ROUTINE \name
 	.cfi_return_column DWARF_PC
 	.cfi_undefined DWARF_PC
 	.endif
-	SAVE LIGHT,\returned
-LABEL \name\()_saved
+	SCRATCH stp,PATH_WIDE
+	SAVE_LINK
 	REST stp
 	.irp n,0,1,2,3,4,5,6,7
 	.cfi_rel_offset x\n,8 * \n
@@ -66,7 +66,7 @@ LABEL \name\()_saved
 	mov sp,x19
 	.cfi_def_cfa sp,F_SIZE
 	REST ldp
-	RESTORE LIGHT
+	RESTORE PATH_WIDE
 	ldp x0,x1,[sp,#F_RESUME]
 	br x1
 	.cfi_restore_state
@@ -79,7 +79,7 @@ LABEL arch_general_start
 	GENERAL enter_general,hit_enter
 	GENERAL inside_general,hit_enter,inside=1
 	GENERAL after_general,hit_after,inside=1,after=1
-	GENERAL leave_general,hit_leave,returned=1
+	GENERAL leave_general,hit_leave
 	GENERAL far_general,jump_far,inside=1,after=1
 LABEL arch_general_end
 
@@ -88,3 +88,18 @@ ROUTINE resume_and_return
 	.cfi_def_cfa_offset 0
 	ret
 END resume_and_return
+
+/* The stubs' FDE goes by x30, which therefore points at the stub's first instruction while that runs. */
+ROUTINE resume_through_stub
+	sub x30,x30,#ARCH_STUB_RETURN
+	.cfi_escape DW_CFA_val_expression, 30, 2, DW_OP_breg(30), ARCH_STUB_RETURN
+	br x30
+END resume_through_stub
+
+ROUTINE unstack_and_resume
+	ldr x1,[sp,#F_VIA]
+1:	sysl xzr,#3,C7,C7,#1 /* gcspopm */
+	sub x1,x1,#1
+	cbnz x1,1b
+	br x0
+END unstack_and_resume

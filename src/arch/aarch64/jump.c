@@ -113,19 +113,31 @@ void jump_far(struct frame *frame)
 	frame->next = 0;
 }
 
-/* Without an unwind table, only the site and the next instruction are known to be the function's. */
-static bool is_in_body(uintptr_t site, uintptr_t pc)
+/* The agent has no unwinder to ask. */
+static bool share_unwind_table(uintptr_t site, uintptr_t pc)
 {
+#ifdef AGENT
+	(void)site;
+	(void)pc;
+	return false;
+#else
 	void *function;
 	bool inside;
 
-	if (pc < site || pc - site <= INSN_SIZE)
-		return pc >= site;
 	probe_mute();
 	function = _Unwind_FindEnclosingFunction((void *)(site + 1));
 	inside = function && function == _Unwind_FindEnclosingFunction((void *)(pc + 1));
 	probe_unmute();
 	return inside;
+#endif
+}
+
+/* Without an unwind table, only the site and the next instruction are known to be the function's. */
+static bool is_in_body(uintptr_t site, uintptr_t pc)
+{
+	if (pc < site || pc - site <= INSN_SIZE)
+		return pc >= site;
+	return share_unwind_table(site, pc);
 }
 
 void sign_for_jump(struct frame *frame)
@@ -134,5 +146,5 @@ void sign_for_jump(struct frame *frame)
 
 	if (!frame->state.moved || is_in_body(site->address, frame->pc))
 		frame_set_return_address(
-			frame, sign_pointer(frame_return_address(frame), frame->sp, site->entry & ENTRY_SIGNED_B));
+			frame, arch_sign(frame_return_address(frame), frame->sp, site->entry & ENTRY_SIGNED_B));
 }

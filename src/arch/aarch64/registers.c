@@ -1,6 +1,5 @@
 /* Registers by name, and where a hit keeps them. */
-#include <stdlib.h>
-
+#include "arch/names.h"
 #include "base/util.h"
 #include "decode.h"
 
@@ -30,18 +29,12 @@ static const struct {
 
 int arch_register_number(const char *name)
 {
-	char *end;
-	long n;
-
 	for (size_t i = 0; i < COUNT_OF(named); i++)
 		if (strcmp(name, named[i].name) == 0)
 			return named[i].number;
-	if (!name[0] || name[1] < '0' || name[1] > '9')
-		return -1;
-	n = strtol(name + 1, &end, 10);
-	for (size_t i = 0; !*end && i < COUNT_OF(numbered); i++)
-		if (strchr(numbered[i].letters, name[0]) && n < numbered[i].count)
-			return numbered[i].first + (int)n;
+	for (size_t i = 0; name[0] && i < COUNT_OF(numbered); i++)
+		if (strchr(numbered[i].letters, name[0]))
+			return numbered_register(name + 1, "", numbered[i].first, numbered[i].count);
 	return -1;
 }
 

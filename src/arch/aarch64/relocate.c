@@ -32,7 +32,7 @@ const char *relocate_refused(const struct insn *insn)
 		return "it signs or authenticates with its own address";
 	if (insn->flow == FLOW_CALL_INDIRECT && insn_authenticates(insn) && insn->reads & BIT_OF(X30))
 		return "it is an authenticated call that reads x30";
-	if (insn_calls(insn) && has_guarded_stack())
+	if (insn_calls(insn) && must_suit_shadow_stack())
 		return "a moved call would not match the guarded control stack";
 	return NULL;
 }
@@ -100,6 +100,8 @@ static void leave_to(const struct move *move, uintptr_t target)
 		emit_b(move->code, target);
 		return;
 	}
+	if (must_suit_shadow_stack())
+		code_fail(move->code, "a branch that is out of range would not match the guarded control stack");
 	emit_push(move->code, F_SIZE);
 	emit_address(move->code, X0, target);
 	emit_place(move);
@@ -170,13 +172,21 @@ void relocate(struct code *code, const struct detour_request *request, struct de
 {
 	struct move move = {code, request->after ? request->site : NULL};
 	const struct insn *insn = &move.insn;
-	size_t taken;
+	struct code_view original = {request->original, request->span, request->address};
+	size_t taken, at = 0;
 
 	(void)layout;
-	if (!decode((struct code_view){request->original, request->span, request->address}, 0, &move.insn)) {
+	/* Only Go code has more than one; see go/sequence.h. */
+	for (; at + INSN_SIZE < request->span && decode(original, at, &move.insn); at += INSN_SIZE) {
+		relocate_straight(code, insn);
+		code->state.pc = (int16_t)(at + INSN_SIZE);
+	}
+	if (!decode(original, at, &move.insn)) {
 		code_fail(code, "the instruction is cut short");
 		return;
 	}
+	if (move.after && must_suit_shadow_stack())
+		code_fail(code, "a handler after an instruction would not match the guarded control stack");
 	if (move.after && insn_is_load_exclusive(insn))
 		code_fail(code, "a handler after it would make its exclusive sequence fail for ever");
 	switch (insn->flow) {
@@ -200,6 +210,7 @@ void relocate(struct code *code, const struct detour_request *request, struct de
 		break;
 	default:
 		relocate_straight(code, insn);
+		code->state.pc = request->span;
 		leave_to(&move, insn->address + INSN_SIZE);
 	}
 }

@@ -8,15 +8,22 @@
 #define UNKNOWN INT32_MIN
 #define EXCLUSIVE_MAX 64 /* instructions; the architecture promises progress to sequences of 32 */
 #define WORD_XPACI 0xdac143e0
+#define WORD_ADD 0x91000000
+#define WORD_LOAD_DOUBLEWORD 0xf9400000
+#define WORD_MOV 0xaa0003e0
+#define WORD_MOV_X8_X1 0xaa0103e8
 #define FOLLOWED_MAX 32768 /* instructions of one function at which branches are followed */
 #define PASSES_MAX 8
+#define LITERAL_REACH ((1 << 20) + 16) /* from a load to the far end of its literal */
 
-static bool branches_to(struct code_view function, size_t offset)
+bool arch_branches_to(struct code_view function, size_t offset)
 {
 	struct insn insn;
 
-	for (size_t at = 0; decode(function, at, &insn); at += INSN_SIZE)
-		if (insn_jumps(&insn) && insn.target == function.address + offset)
+	/* Bits 28 to 26 tell the group of branches, which spares decoding the rest. */
+	for (size_t at = 0; at + INSN_SIZE <= function.size; at += INSN_SIZE)
+		if ((function.bytes[at + 3] & 0x1c) == 0x14 && decode(function, at, &insn) && insn_jumps(&insn) &&
+		    insn.target == function.address + offset)
 			return true;
 	return false;
 }
@@ -33,7 +40,8 @@ size_t arch_entry_offset(struct code_view function, const Elf64_Sym *symbol, uin
 	*entry |= insn.word == HINT(HINT_PACIASP)   ? ENTRY_SIGNED_A
 		  : insn.word == HINT(HINT_PACIBSP) ? ENTRY_SIGNED_B
 						    : 0;
-	return *entry != ENTRY_FUNCTION || (insn_is_bti(&insn) && !branches_to(function, INSN_SIZE)) ? INSN_SIZE : 0;
+	return *entry != ENTRY_FUNCTION || (insn_is_bti(&insn) && !arch_branches_to(function, INSN_SIZE)) ? INSN_SIZE
+													  : 0;
 }
 
 static void add_once(size_t *offsets, size_t *count, size_t offset)
@@ -66,10 +74,14 @@ static bool is_in_exclusive_sequence(struct code_view function, size_t offset)
 
 static bool is_literal(struct code_view function, size_t offset)
 {
+	size_t end = MIN(function.size, offset + LITERAL_REACH);
 	struct insn insn;
 
-	for (size_t at = 0; decode(function, at, &insn); at += INSN_SIZE)
-		if (insn_is_literal(&insn) && function.address + offset - insn.target < insn_literal_size(&insn))
+	/* Code with no known bounds may be a whole module, so only literal loads are decoded, and only those in reach.
+	 */
+	for (size_t at = offset - MIN(offset, LITERAL_REACH); at + INSN_SIZE <= end; at += INSN_SIZE)
+		if ((function.bytes[at + 3] & 0x3b) == 0x18 && decode(function, at, &insn) &&
+		    function.address + offset - insn.target < insn_literal_size(&insn))
 			return true;
 	return false;
 }
@@ -103,6 +115,8 @@ struct tracker {
 	bool again;			   /* a branch brought news to code that was read before */
 	int32_t depth;			   /* of sp below its value at the entry */
 	int32_t slot;			   /* where the address is saved, from that same value */
+	uint32_t copies;		   /* the registers that hold a copy of x29 */
+	int32_t variable;		   /* where another copy is stored, like `slot` */
 	uint8_t arrives[FOLLOWED_MAX / 8]; /* the instructions that a branch reaches with the address in x30 */
 };
 
@@ -159,6 +173,33 @@ static bool uses_address(struct tracker *tracker, const struct insn *insn)
 	return uses || insn->word == HINT(HINT_XPACLRI) || insn_is(insn, 0xffffffe0, WORD_XPACI);
 }
 
+/* Without optimisation, __builtin_frame_address(0) goes from x29 through registers and a variable. */
+static bool uses_address_by_copy(struct tracker *tracker, const struct insn *insn)
+{
+	const struct access *access = &insn->access;
+	uint32_t holders = tracker->copies | BIT_OF(X29), gained = 0;
+
+	if (insn_is(insn, 0xfffffc00, WORD_ADD | 8 << 10) && tracker->copies & BIT_OF(insn_rn(insn)))
+		return true;
+	if (insn_is(insn, 0xffe0ffe0, WORD_MOV) && holders & BIT_OF(insn_bits(insn, 20, 16)))
+		gained = BIT_OF(insn_rd(insn));
+	if (access->count == 1 && access->size == 8) {
+		int32_t place = place_of(tracker, access, 0);
+		bool is_variable = place != UNKNOWN && place == tracker->variable;
+
+		if (tracker->copies & BIT_OF(access->base) && access->offset == 8)
+			return true;
+		if (access->loads)
+			gained = is_variable ? BIT_OF(access->data[0]) : 0;
+		else if (holders & BIT_OF(access->data[0]))
+			tracker->variable = place;
+		else if (is_variable)
+			tracker->variable = UNKNOWN;
+	}
+	tracker->copies = insn->flow == FLOW_NEXT ? ((tracker->copies & ~insn->writes) | gained) & ~BIT_OF(SP) : 0;
+	return false;
+}
+
 static void follow_stack(struct tracker *tracker, const struct insn *insn)
 {
 	if (insn_is(insn, 0xffc003ff, 0x91000000 | SP << 5 | X29) && tracker->depth != UNKNOWN)
@@ -194,7 +235,7 @@ static bool pass_finds_use(struct tracker *tracker, const struct cfa_row *rows, 
 			tracker->depth = UNKNOWN;
 		tracker->in_x30 = (tracker->in_x30 && !lost) || tracker->is_leaf || arrives_at(tracker, at);
 		decode(tracker->function, at, &insn);
-		if (uses_address(tracker, &insn))
+		if (uses_address(tracker, &insn) || (tracker->has_record && uses_address_by_copy(tracker, &insn)))
 			return true;
 		follow_stack(tracker, &insn);
 		if (tracker->in_x30 && insn_jumps(&insn))
@@ -211,7 +252,7 @@ static bool reads_caller(struct code_view function, const struct cfa_row *rows, 
 	       offsetof(struct tracker, arrives) + MIN(function.size / INSN_SIZE / 8 + 1, sizeof tracker.arrives));
 	tracker.function = function;
 	tracker.is_leaf = is_leaf;
-	tracker.slot = UNKNOWN;
+	tracker.slot = tracker.variable = UNKNOWN;
 	for (int pass = 0; pass == 0 || (tracker.again && !is_leaf && pass < PASSES_MAX); pass++)
 		if (pass_finds_use(&tracker, rows, row_count))
 			return true;
@@ -266,10 +307,46 @@ size_t arch_padding(struct code_view gap)
 }
 
 /* No patch covers a second instruction, so nothing needs to know what branches where. */
-void arch_scan_references(struct code_view text, bool absolute, reference_visitor *visit, void *context)
+void arch_scan_references(struct code_view text, enum reference_kinds kinds, reference_visitor *visit, void *context)
 {
 	(void)text;
-	(void)absolute;
+	(void)kinds;
 	(void)visit;
 	(void)context;
+}
+
+/* An address is made by adr, or by adrp and a later add. */
+void arch_scan_mentions(struct code_view function, reference_visitor *visit, void *context)
+{
+	uintptr_t pages[SP + 1] = {0};
+	struct insn insn;
+
+	for (size_t at = 0; decode(function, at, &insn); at += INSN_SIZE) {
+		if (insn_jumps(&insn) || insn.flow == FLOW_CALL)
+			visit(context, insn.target, false, insn.address);
+		else if (insn_is_address(&insn) && insn_bits(&insn, 31, 31))
+			pages[insn_rd(&insn)] = insn.target;
+		else if (insn_is_address(&insn))
+			visit(context, insn.target, true, insn.address);
+		else if (insn_is(&insn, 0xffc00000, WORD_ADD) && pages[insn_rn(&insn)])
+			visit(context, pages[insn_rn(&insn)] + insn_bits(&insn, 21, 10), true, insn.address);
+		else if (insn_is(&insn, 0xffc00000, WORD_LOAD_DOUBLEWORD) && pages[insn_rn(&insn)])
+			visit(context, pages[insn_rn(&insn)] + 8 * insn_bits(&insn, 21, 10), true, insn.address);
+	}
+}
+
+size_t arch_cancellation_window(struct code_view function)
+{
+	bool numbered = false;
+	struct insn insn;
+	size_t at = decode(function, 0, &insn) && (insn_is_bti(&insn) || insn.word == HINT(HINT_NOP)) ? INSN_SIZE : 0;
+
+	if (!decode(function, at, &insn) || !insn.access.loads || insn.access.base != X0 || insn.access.offset)
+		return 0;
+	for (; decode(function, at, &insn) && insn_falls_through(&insn) && !insn_calls(&insn); at += INSN_SIZE) {
+		if (insn_is_syscall(&insn))
+			return numbered ? at + INSN_SIZE : 0;
+		numbered |= insn.word == WORD_MOV_X8_X1;
+	}
+	return 0;
 }

@@ -3,6 +3,8 @@
 
 #include <stdint.h>
 
+#define ARCH_FLOATS_TAKE_ARGUMENT_SLOTS 0
+
 /* Returns a negative errno on failure. */
 static inline long arch_syscall(long number, long a, long b, long c, long d, long e, long f)
 {
@@ -21,6 +23,8 @@ static inline long arch_syscall(long number, long a, long b, long c, long d, lon
 	return x0;
 }
 
+#define ARCH_CLOCK_SOURCE "arch_sys_counter" /* what Linux calls that counter */
+
 /* A counter that runs at a constant rate, in step on all cores. Without the barrier it may be read early. */
 static inline uint64_t arch_ticks(void)
 {
@@ -29,3 +33,23 @@ static inline uint64_t arch_ticks(void)
 	__asm__ volatile("isb\n\tmrs %0,cntvct_el0" : "=r"(ticks));
 	return ticks;
 }
+
+/* From the thread pointer: to where glibc keeps the thread's blocks of data, and to a block with a fixed place. */
+#define ARCH_TLS_BLOCKS 0
+#define ARCH_STATIC_TLS(place) (place)
+
+/* Sets a word to a variable's distance from the thread pointer. */
+#define ARCH_TLS_RELOCATION R_AARCH64_TLS_TPREL
+
+/* What the offsets of thread-local data count from. */
+static inline uintptr_t arch_thread_pointer(void)
+{
+	return (uintptr_t)__builtin_thread_pointer();
+}
+
+/* For arch/caught_load.h. Each load extends with zeros, from the address %2 into %0. */
+#define ARCH_LOAD_1 "ldrb %w0,[%2]"
+#define ARCH_LOAD_2 "ldrh %w0,[%2]"
+#define ARCH_LOAD_4 "ldr %w0,[%2]"
+#define ARCH_LOAD_8 "ldr %0,[%2]"
+#define ARCH_NOTE_LOADED "mov %1,#1"

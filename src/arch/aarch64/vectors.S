@@ -32,8 +32,8 @@
 .endm
 
 /*
- * A system call for light handlers, with scalable_features in x9. handler.c knows a copy of it in another module by its
- * bytes, so nothing up to svc_keeping_vectors_end may need a relocation.
+ * A system call for light handlers, with scalable_features in x9. handler_analysis.c knows a copy of it in another
+ * module by its bytes, so nothing up to svc_keeping_vectors_end may need a relocation.
  */
 FUNCTION svc_keeping_vectors,4
 	cbnz x9,1f
@@ -123,6 +123,11 @@ END restore_vectors
 	.globl svc_keeping_vectors_end
 	.hidden svc_keeping_vectors_end
 svc_keeping_vectors_end:
+
+FUNCTION scalable_length,4
+	rdvl x0,#1
+	ret
+END scalable_length
 
 /* arch_call_full(frame, data, handler): all is saved by now, and only the default environment is missing. */
 FUNCTION arch_call_full,4

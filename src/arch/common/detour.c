@@ -1,4 +1,5 @@
-#include "arch/common/detour.h"
+#include "arch/common/detour_parts.h"
+#include "arch/go.h"
 
 struct hit_routines arch_routines(int path, uint8_t entry)
 {
@@ -12,12 +13,16 @@ struct hit_routines arch_routines(int path, uint8_t entry)
 }
 
 const char *arch_build_detour(const struct detour_request *request, uintptr_t at, uint8_t bytes[DETOUR_MAX],
-			      size_t *size, struct detour_layout *layout)
+			      size_t *size, struct detour_layout *layout, struct detour_rows *rows)
 {
-	struct code code = {.bytes = bytes, .capacity = DETOUR_MAX, .address = at};
+	struct code code = {.bytes = bytes, .capacity = DETOUR_MAX, .address = at, .rows = rows};
 
+	if (rows)
+		rows->count = 0;
 	*layout = (struct detour_layout){0};
-	if (request->counts) {
+	if (ARCH_PROBES_GO && request->go && request->site) {
+		emit_go_detour(&code, request, layout);
+	} else if (request->counts) {
 		emit_counting(&code, request, layout);
 	} else {
 		if (request->site) {
@@ -26,6 +31,10 @@ const char *arch_build_detour(const struct detour_request *request, uintptr_t at
 		}
 		emit_body(&code, request, layout);
 	}
+	/* A moved call may use the room that its callee needs to ask for more. */
+	if (request->go && code.deepest > 2 * ARCH_CALL_PUSHES)
+		code_fail(&code, "a copy of its instruction would need room on the goroutine's stack");
+	memcpy(layout->literals, code.literals, sizeof layout->literals);
 	*size = code.size;
 	return code.error;
 }

@@ -2,24 +2,15 @@
 #pragma once
 
 #include "arch/common/asm.h"
-#include "arch/common/levels.h"
-#include "frame.h"
+#include "isa.h"
 
 /* clang-format off */
 #define DWARF_LR 65
-#define DWARF_PC 67 /* no register has this number, and the kernel's signal frames use it so */
+#define DWARF_PC ARCH_DWARF_PC /* no register has this number, and the kernel's signal frames use it so */
 #define DWARF_CR2 70
 
 #define DW_OP_lr DW_OP_bregx, DWARF_LR, 0
 #define SLEB2(n) ((n) & 0x7f | 0x80), ((n) >> 7 & 0x7f)
-
-#ifdef __LITTLE_ENDIAN__
-#define LOW_BYTE(n) (n)
-#define IMMEDIATE 0 /* where an instruction's low half lies */
-#else
-#define LOW_BYTE(n) (7 - (n))
-#define IMMEDIATE 2
-#endif
 
 	.abiversion 2
 
@@ -30,7 +21,7 @@
 /* Loads one of the library's variables with no TOC. `base` holds the address of `anchor`. */
 .macro LOAD_GLOBAL reg,variable,base,anchor
 	addis \reg,\base,(\variable - \anchor)@ha
-	.reloc . + IMMEDIATE,R_PPC64_REL16_LO,\variable + (. + IMMEDIATE - \anchor)
+	.reloc .,R_PPC64_REL16_LO,\variable + (. - \anchor)
 	ld \reg,0(\reg)
 .endm
 
@@ -56,13 +47,13 @@
 	.endr
 .endm
 
-/* The volatile registers but for r3, r11 and r12. Bare and lean handlers can touch only the first of them. */
-.macro SCRATCH do,level
+/* The volatile registers but for r3, r11 and r12. Minimal and light handlers can touch only the first of them. */
+.macro SCRATCH do,path
 	\do 2,F_R2
 	.irp n,4,8,9,10
 	\do \n,F_ARG(\n)
 	.endr
-	.if \level == LIGHT
+	.if \path == PATH_WIDE
 	\do 0,F_R0
 	OTHER_ARGUMENTS \do
 	.endif
@@ -74,28 +65,28 @@
 	.endr
 .endm
 
-.macro SAVE level
-	SCRATCH SAVE_ONE,\level
+.macro SAVE path
+	SCRATCH SAVE_ONE,\path
 	mfcr 9
 	std 9,F_CR(1)
-	.if \level == LIGHT
+	.if \path == PATH_WIDE
 	mfxer 10
 	std 10,F_XER(1)
 	.endif
 .endm
 
-.macro RESTORE_SCRATCH level
+.macro RESTORE_SCRATCH path
 	ld 9,F_CR(1)
 	mtcr 9
-	.if \level == LIGHT
+	.if \path == PATH_WIDE
 	ld 10,F_XER(1)
 	mtxer 10
 	.endif
-	SCRATCH LOAD_ONE,\level
+	SCRATCH LOAD_ONE,\path
 .endm
 
-.macro RESTORE level
-	RESTORE_SCRATCH \level
+.macro RESTORE path
+	RESTORE_SCRATCH \path
 	ld 3,F_ARG(3)(1)
 	ld 11,F_R11(1)
 .endm

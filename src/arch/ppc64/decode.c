@@ -228,3 +228,11 @@ bool insn_needs_reservation(const struct insn *insn)
 {
 	return is_one_of(insn, (const uint16_t[]){694, 726, 150, X_STDCX, 182});
 }
+
+bool arch_is_breakpoint(const uint8_t *code)
+{
+	uint32_t word;
+
+	memcpy(&word, code, sizeof word);
+	return word == WORD_TRAP || word == WORD_DEBUGGER_TRAP;
+}

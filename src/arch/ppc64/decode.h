@@ -1,6 +1,6 @@
 /*
  * An instruction's length, its effect on control flow, and the integer registers that it uses. All of it comes from
- * bit masks, so an instruction that is not known here is still moved correctly.
+ * bit masks, so it serves for instructions that Capstone lacks too. disassembler.c holds the two against each other.
  */
 #pragma once
 
@@ -8,6 +8,7 @@
 
 #define WORD_NOP 0x60000000
 #define WORD_TRAP 0x7fe00008
+#define WORD_DEBUGGER_TRAP 0x7d821008 /* twge r2,r2, which gdb uses */
 #define PREFIX_RELATIVE (1U << 20)
 
 enum gpr { R0, SP, TOC, R3, R11 = 11, R12, R13 };

@@ -1,15 +1,18 @@
 /* Lays out a site's detour, and the return stub. */
-#include "arch/common/detour.h"
+#include "arch/common/detour_parts.h"
 #include "arch/common/relocate.h"
 #include "base/util.h"
 
 /* In fast.S and replace.S. */
-hit_routine enter_bare, enter_bare_return, leave_bare, leave_bare_far;
-hit_routine enter_lean, enter_lean_return, leave_lean, leave_lean_far;
+hit_routine enter_minimal, enter_minimal_return, leave_minimal, leave_minimal_far;
 hit_routine enter_light, enter_light_return, leave_light, leave_light_far;
+hit_routine enter_wide, enter_wide_return, leave_wide, leave_wide_far;
 hit_routine call_replacement;
 
-/* It is not if the program has some 60K of thread-local data. Then a stub has no room to load it. */
+/*
+ * Whether one load from r13 reaches hot_thread, which is all that fits in a return stub. It does not if the program
+ * has some 60K of thread-local data.
+ */
 static bool thread_is_near(void)
 {
 	return thread_offset == (int16_t)thread_offset;
@@ -20,12 +23,12 @@ struct hit_routines fast_routines(int path, uint8_t entry)
 	static const struct {
 		hit_routine *enter, *leave, *leave_far;
 	} routines[PATHS] = {
-		[PATH_BARE] = {enter_bare},
-		[PATH_LEAN] = {enter_lean},
+		[PATH_MINIMAL] = {enter_minimal},
 		[PATH_LIGHT] = {enter_light},
-		[PATH_BARE_RETURN] = {enter_bare_return, leave_bare, leave_bare_far},
-		[PATH_LEAN_RETURN] = {enter_lean_return, leave_lean, leave_lean_far},
+		[PATH_WIDE] = {enter_wide},
+		[PATH_MINIMAL_RETURN] = {enter_minimal_return, leave_minimal, leave_minimal_far},
 		[PATH_LIGHT_RETURN] = {enter_light_return, leave_light, leave_light_far},
+		[PATH_WIDE_RETURN] = {enter_wide_return, leave_wide, leave_wide_far},
 	};
 
 	if (!entry)
@@ -38,7 +41,7 @@ void emit_prologue(struct code *code, const struct detour_request *request)
 {
 	(void)request;
 	emit_push_frame(code);
-	emit_std(code, R11, SP, F_R11);
+	emit_save_r11(code);
 }
 
 /* The load of the routine adds the low half of the site's address. */
@@ -97,17 +100,24 @@ static void emit_restore_cr0(struct code *code)
 /* A signal takes the reservation away, so a hit in its handler is not lost, and the thread needs no mark. */
 void emit_counting(struct code *code, const struct detour_request *request, struct detour_layout *layout)
 {
-	size_t marked, no_array;
+	size_t unready, no_array;
 	uintptr_t again;
 
 	emit_prologue(code, request);
 	emit_from_cr0(code, R12);
 	emit_std(code, R12, SP, F_CR);
 	emit_ld(code, R11, R13, (int32_t)thread_offset);
+#ifdef AGENT
+	emit_compare_zero(code, R11);
+	unready = emit_forward(code, IF_EQUAL);
+	emit_ld(code, R11, R11, THREAD_COUNTERS);
+	emit_ld(code, R11, R11, 8 * request->counter_set);
+#else
 	emit_ld(code, R12, R11, THREAD_MARK);
 	emit_compare_zero(code, R12);
-	marked = emit_forward(code, IF_UNEQUAL);
+	unready = emit_forward(code, IF_UNEQUAL);
 	emit_ld(code, R11, R11, THREAD_COUNTERS + 8 * request->counter_set);
+#endif
 	emit_compare_zero(code, R11);
 	no_array = emit_forward(code, IF_EQUAL);
 	emit_add(code, R11, (int32_t)(8 * request->counter));
@@ -121,7 +131,7 @@ void emit_counting(struct code *code, const struct detour_request *request, stru
 	emit_pop_frame(code);
 	emit_body(code, request, layout);
 
-	emit_label(code, marked);
+	emit_label(code, unready);
 	emit_label(code, no_array);
 	emit_restore_cr0(code);
 	emit_enter(code, request, layout);

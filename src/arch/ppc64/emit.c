@@ -8,7 +8,6 @@ bool code_reaches(uintptr_t from, uintptr_t target)
 	return fits_signed((int64_t)(target - from), 26);
 }
 
-/* Instructions lie in memory in the byte order of data. */
 static void emit_word(struct code *code, uint32_t word)
 {
 	emit_bytes(code, &word, sizeof word);
@@ -66,6 +65,7 @@ void emit_label(struct code *code, size_t branch)
 	struct code there = {code->bytes, branch, code->size};
 
 	emit_word(&there, word_at((struct code_view){code->bytes, code->size}, branch) | (code->size - branch));
+	code_follow(code, branch);
 }
 
 void emit_b(struct code *code, uintptr_t target)
@@ -214,13 +214,22 @@ void emit_to_cr0(struct code *code, enum gpr reg)
 void emit_push_frame(struct code *code)
 {
 	emit_stdu(code, SP, SP, -F_TOP);
+	code_moved_sp(code, -F_TOP);
 	emit_std(code, R12, SP, F_R12);
+	code_saved(code, R12 - R11, F_R12);
+}
+
+void emit_save_r11(struct code *code)
+{
+	emit_std(code, R11, SP, F_R11);
+	code_saved(code, 0, F_R11);
 }
 
 void emit_pop_frame(struct code *code)
 {
 	emit_ld(code, R12, SP, F_R12);
 	emit_addi(code, SP, SP, F_TOP);
+	code_moved_sp(code, F_TOP);
 }
 
 void emit_save_ctr(struct code *code)
@@ -231,6 +240,7 @@ void emit_save_ctr(struct code *code)
 
 void emit_resume(struct code *code)
 {
+	code->state = (struct detour_row){.pc = code->state.pc, .depth = F_TOP, .saved[R12 - R11] = F_TOP - F_R12};
 	emit_ld(code, R12, SP, F_CTR);
 	emit_mtspr(code, SPR_CTR, R12);
 	emit_pop_frame(code);

@@ -47,6 +47,8 @@ void emit_add(struct code *code, enum gpr reg, int32_t value);
 void emit_push_frame(struct code *code);
 void emit_pop_frame(struct code *code);
 
+void emit_save_r11(struct code *code);
+
 /* Saves CTR in the frame, through r12. */
 void emit_save_ctr(struct code *code);
 

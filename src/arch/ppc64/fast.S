@@ -4,21 +4,24 @@
  */
 #include "asm.h"
 
-#define BUCKET_BITS 16
-#define KEY_PATH (HOOK_KEY + LOW_BYTE(KEY_PATH_SHIFT / 8))
+#define KEY_PATH (HOOK_KEY + KEY_PATH_SHIFT / 8)
 
-#if POOL_SIZE != 1 << POOL_BITS || RETURN_BUCKETS != 1 << BUCKET_BITS
+#if POOL_SIZE != 1 << POOL_BITS
 #error "the return table has another size"
 #endif
 
 /* Label 9 gives up. */
 .macro CHECK_MARK thread
+#ifdef AGENT
+	cmpdi \thread,0
+	beq- 9f
+#endif
 	ld 9,THREAD_MARK(\thread)
 	cmpdi 9,0
 	bne- 9f
 .endm
 
-/* Leaves the hook in r10. Label 8 gives up. The order of the store and the load is argued in wait.c. */
+/* Leaves the hook in r10. Label 8 gives up. The order of the store and the load is argued in grace_period.c. */
 .macro MARK path,thread,site
 	lhz 9,SITE_TAG(\site)
 	rldimi 9,1,MARK_FRAME_SHIFT,0
@@ -29,9 +32,9 @@
 	bne- 8f
 .endm
 
-/* Leaves the thread in r3. A bare handler does not touch that, so it gets the thread in place of its hit. */
-.macro CALL_HANDLER which,level,thread
-	.if \level != BARE
+/* Leaves the thread in r3. A minimal handler does not touch that, so it gets the thread in place of its hit. */
+.macro CALL_HANDLER which,path,thread
+	.if \path != PATH_MINIMAL
 	std \thread,F_THREAD(1)
 	addi 3,1,F_HIT
 	.elseif \thread != 3
@@ -41,7 +44,7 @@
 	mtctr 12
 	ld 4,HOOK_DATA(10)
 	bctrl
-	.if \level != BARE
+	.if \path != PATH_MINIMAL
 	ld 3,F_THREAD(1)
 	.endif
 .endm
@@ -51,48 +54,48 @@
 	std 9,THREAD_MARK(\thread)
 .endm
 
-.macro ENTRY_ROUTINE name,level
+.macro ENTRY_ROUTINE name,path
 ROUTINE \name
 	.cfi_def_cfa_offset F_TOP
-	SAVE \level
-	.if \level == LEAN
+	SAVE \path
+	.if \path == PATH_LIGHT
 	OTHER_ARGUMENTS SAVE_ONE
 	.endif
 	mflr 8
 .endm
 
-.macro GIVE_UP name,level
+.macro GIVE_UP name,path
 8:	UNMARK 3
-9:	RESTORE_SCRATCH \level
+9:	RESTORE_SCRATCH \path
 	b enter_general
 END \name
 .endm
 
 /*
- * Runs the entry handler, and leaves the `resume` in CTR. A light hit keeps that in hit.skipped, which probe_skip()
+ * Runs the entry handler, and leaves the `resume` in CTR. A wide hit keeps that in hit.skipped, which probe_skip()
  * makes odd, and then goes to label 2.
  */
-.macro RUN_ENTRY level
-	.if \level == LIGHT
+.macro RUN_ENTRY path
+	.if \path == PATH_WIDE
 	ld 9,SITE_RESUME(11)
 	std 9,F_SKIPPED(1)
 	addi 9,1,F_TOP + FIRST_STACK_ARG
 	std 9,F_STACK_ARGS(1)
-	CALL_HANDLER HOOK_ON_ENTRY,\level,3
+	CALL_HANDLER HOOK_ON_ENTRY,\path,3
 	ld 12,F_SKIPPED(1)
 	andi. 9,12,1
 	bne- 2f
 	std 9,THREAD_MARK(3)
 	.else
-	CALL_HANDLER HOOK_ON_ENTRY,\level,3
+	CALL_HANDLER HOOK_ON_ENTRY,\path,3
 	ld 12,SITE_RESUME(11)
 	UNMARK 3
 	.endif
 1:	mtctr 12
 .endm
 
-.macro SKIP level
-	.if \level == LIGHT
+.macro SKIP path
+	.if \path == PATH_WIDE
 2:	UNMARK 3
 	ld 9,F_RETVAL(1)
 	std 9,F_ARG(3)(1)
@@ -104,39 +107,51 @@ END \name
 	.endif
 .endm
 
-.macro ENTER name,path,level
-ENTRY_ROUTINE \name,\level
+/* Leaves "equal" if the caller, in r8, is a return stub. */
+.macro COMPARE_WITH_POOL name
+	LOAD_GLOBAL 9,return_stubs,12,\name
+	subf 9,9,8
+	srdi. 9,9,POOL_BITS
+.endm
+
+.macro ENTER name,path
+ENTRY_ROUTINE \name,\path
 	std 8,F_CALLER(1)
 	DESCRIBE_CALLER F_CALLER
 	CHECK_MARK 3
-	.if \level != BARE
-	/* Only a caller that lies above this code can be a return stub, which the general routine sees through. */
+	.if \path != PATH_MINIMAL
+	/* The general routine sees through a return stub. In the library, only a caller above this code can be one. */
+#ifdef AGENT
+	COMPARE_WITH_POOL \name
+	beq- 9f
+#else
 	cmpld 8,12
 	bgt- 6f
+#endif
 	.endif
 5:	MARK \path,3,11
-	RUN_ENTRY \level
+	RUN_ENTRY \path
 	ld 8,F_CALLER(1)
 	mtlr 8
-	RESTORE \level
+	RESTORE \path
 	bctr
-	SKIP \level
-	.if \level != BARE
-6:	LOAD_GLOBAL 9,return_stubs,12,\name
-	subf 9,9,8
-	srdi. 9,9,POOL_BITS
+	SKIP \path
+#ifndef AGENT
+	.if \path != PATH_MINIMAL
+6:	COMPARE_WITH_POOL \name
 	bne+ 5b
 	.endif
-	GIVE_UP \name,\level
+#endif
+	GIVE_UP \name,\path
 .endm
 
-.macro ENTER_RETURN name,path,level
-ENTRY_ROUTINE \name,\level
+.macro ENTER_RETURN name,path
+ENTRY_ROUTINE \name,\path
 	DESCRIBE_ONE 2,F_R2
 	CHECK_MARK 3
 	/* Find the return slot, in r2. */
 	add 9,8,11
-	clrlsldi 9,9,64 - BUCKET_BITS,2
+	clrlsldi 9,9,64 - RETURN_BUCKET_BITS,2
 	addis 2,12,(return_buckets - \name)@ha
 	add 9,9,2
 	lwz 2,(return_buckets - \name)@l(9)
@@ -147,7 +162,7 @@ ENTRY_ROUTINE \name,\level
 	bne- 11f
 	cmpd 10,11
 	bne- 11f
-	MARK \path,3,11
+	MARK (\path + PATH_RETURNS),3,11
 	/* Push the call's record. */
 	ld 4,SLOT_CALLER(2)
 	std 4,F_CALLER(1)
@@ -158,7 +173,7 @@ ENTRY_ROUTINE \name,\level
 	ble- 12f
 13:	ld 8,HOOK_KEY(10)
 	clrldi 4,8,48
-	.if \level != BARE
+	.if \path != PATH_MINIMAL
 	std 12,F_CALL_DATA(1)
 	cmpdi 1,4,RECORD_SIZE
 	.endif
@@ -166,21 +181,21 @@ ENTRY_ROUTINE \name,\level
 	ld 9,THREAD_LIMIT(3)
 	cmpld 4,9
 	bgt- 8f
-	.if \level != BARE
+	.if \path != PATH_MINIMAL
 	bne 1,14f
 	.endif
 15:	std 1,RECORD_SP - RECORD_SIZE(4)
 	std 8,RECORD_KEY - RECORD_SIZE(4)
 	std 4,THREAD_TOP(3)
 	std 2,F_NEXT(1)
-	RUN_ENTRY \level
+	RUN_ENTRY \path
 	ld 8,F_NEXT(1)
 	addis 8,8,-(POOL_SIZE >> 16)
 	mtlr 8
-	RESTORE \level
+	RESTORE \path
 	JUMP_TO_LR
-	SKIP \level
-	.if \level != BARE
+	SKIP \path
+	.if \path != PATH_MINIMAL
 	/* Zero the call data, from its end. */
 14:	li 9,0
 	addi 8,4,-RECORD_SIZE
@@ -201,11 +216,11 @@ ENTRY_ROUTINE \name,\level
 12:	blt 8f
 	cmpd 4,8
 	bne 13b
-	GIVE_UP \name,\level
+	GIVE_UP \name,\path
 .endm
 
-/* Only a light handler can touch r11, or change the result. */
-.macro LEAVE name,path,level
+/* Only a wide handler can touch r11, or change the result. */
+.macro LEAVE name,path
 ROUTINE \name\()_far
 	IN_STUB
 	LOAD_GLOBAL 12,thread_offset,12,\name\()_far
@@ -215,9 +230,9 @@ END \name\()_far
 
 ROUTINE \name
 	FROM_STUB
-	SAVE \level
+	SAVE \path
 	std 3,F_RETVAL(1)
-	.if \level == BARE
+	.if \path == PATH_MINIMAL
 	DESCRIBE_ONE 2,F_R2
 	.else
 	ld 9,SLOT(SLOT_CALLER)(11)
@@ -226,7 +241,7 @@ ROUTINE \name
 	.endif
 	ld 8,SLOT(SLOT_SITE)(11)
 	CHECK_MARK 12
-	MARK \path,12,8
+	MARK (\path + PATH_RETURNS),12,8
 	/* Pop the call's record. Nested hits push none, so its data stays intact. */
 	ld 3,THREAD_TOP(12)
 	ld 4,HOOK_KEY(10)
@@ -239,17 +254,17 @@ ROUTINE \name
 	clrldi 4,4,48
 	subf 3,4,3
 	std 3,THREAD_TOP(12)
-	.if \level != BARE
+	.if \path != PATH_MINIMAL
 	std 3,F_CALL_DATA(1)
 	.endif
-	.if \level == LIGHT
+	.if \path == PATH_WIDE
 	addi 9,1,F_TOP + FIRST_STACK_ARG
 	std 9,F_STACK_ARGS(1)
 	std 11,F_NEXT(1)
 	.endif
-	CALL_HANDLER HOOK_ON_RETURN,\level,12
+	CALL_HANDLER HOOK_ON_RETURN,\path,12
 	UNMARK 3
-	.if \level == LIGHT
+	.if \path == PATH_WIDE
 	ld 11,F_NEXT(1)
 	.endif
 	ld 8,SLOT(SLOT_RETURN_ADDRESS)(11)
@@ -258,7 +273,7 @@ ROUTINE \name
 	.cfi_restore DWARF_LR
 	ld 12,F_CTR(1)
 	mtctr 12
-	RESTORE_SCRATCH \level
+	RESTORE_SCRATCH \path
 	.cfi_restore 2
 	ld 3,F_RETVAL(1)
 	ld 11,F_R11(1)
@@ -266,10 +281,18 @@ ROUTINE \name
 	blr
 	.cfi_restore_state
 8:	UNMARK 12
-9:	RESTORE_SCRATCH \level
+9:	RESTORE_SCRATCH \path
 	ld 3,F_RETVAL(1)
 	b leave_general_framed
 END \name
 .endm
 
-	ROUTINES_OF_EVERY_LEVEL
+	ENTER enter_minimal,PATH_MINIMAL
+	ENTER enter_light,PATH_LIGHT
+	ENTER enter_wide,PATH_WIDE
+	ENTER_RETURN enter_minimal_return,PATH_MINIMAL
+	ENTER_RETURN enter_light_return,PATH_LIGHT
+	ENTER_RETURN enter_wide_return,PATH_WIDE
+	LEAVE leave_minimal,PATH_MINIMAL
+	LEAVE leave_light,PATH_LIGHT
+	LEAVE leave_wide,PATH_WIDE

@@ -40,12 +40,11 @@
 
 #define ARCH_STUB_SIZE 32
 #define ARCH_STUB_RETURN 4
-#define ARCH_POOL_MARGIN (4 << 20)
 #define POOL_SIZE (RETURN_SLOTS * ARCH_STUB_SIZE)
 
 /* What arch_call_full() saves. */
 #define V_FPSCR 0
-#define V_TURNED 8
+#define V_HALVES_SWAPPED 8
 #define V_VSCR 16
 #define V_REGISTERS 32
 #define V_SIZE (V_REGISTERS + 64 * 16)
@@ -80,7 +79,7 @@ struct frame {
 
 struct vectors {
 	uint64_t fpscr;
-	uint64_t turned; /* 0 while each of vs0 to vs31 has its high half first, whatever the byte order */
+	uint64_t halves_swapped; /* 0 while each of vs0 to vs31 has its high half first, as stxvd2x stores it */
 	uint32_t vscr[4];
 	uint64_t registers[64][2];
 };
@@ -117,6 +116,11 @@ static inline void frame_open(struct frame *frame)
 		frame->pc = frame->state.site->address;
 }
 
+static inline size_t frame_extra_stack(void)
+{
+	return 0;
+}
+
 static inline uintptr_t frame_return_address(struct frame *frame)
 {
 	return frame->lr;
@@ -137,6 +141,13 @@ static inline void frame_exit_through(struct frame *frame, uintptr_t resume, uin
 	frame->stub = stub;
 	frame->resume = resume;
 	frame->next = (uintptr_t)resume_through_stub;
+}
+
+/* There is no shadow stack. */
+static inline void frame_exit_unstacking(struct frame *frame, uintptr_t resume, unsigned count)
+{
+	(void)count;
+	frame_exit_resume(frame, resume);
 }
 
 static inline uintptr_t frame_skip(struct frame *frame)

@@ -23,12 +23,12 @@ ROUTINE \name
 	.cfi_return_column DWARF_PC
 	.cfi_escape DW_CFA_expression, DWARF_PC, 2, DW_OP_breg(11), SITE_ADDRESS
 	.endif
-	SAVE LIGHT
+	SAVE PATH_WIDE
 	PRESERVED SAVE_ONE
 	mflr 0
 	std 0,F_LR(1)
 	PRESERVED DESCRIBE_ONE
-	.cfi_offset DWARF_CR2,F_CR + LOW_BYTE(0) / 4 * 4 - F_TOP
+	.cfi_offset DWARF_CR2,F_CR - F_TOP
 	.if \inside
 	ld 0,SITE_ADDRESS(11)
 	.if \after
@@ -39,7 +39,7 @@ ROUTINE \name
 	.endif
 	std 0,F_RESUME(1)
 	DESCRIBE_ONE DWARF_PC,F_RESUME
-	SCRATCH DESCRIBE_ONE,LIGHT
+	SCRATCH DESCRIBE_ONE,PATH_WIDE
 	DESCRIBE_ONE 3,F_ARG(3)
 	DESCRIBE_ONE 11,F_R11
 	DESCRIBE_ONE 12,F_R12
@@ -60,7 +60,7 @@ ROUTINE \name
 	mtctr 12
 	ld 0,F_LR(1)
 	mtlr 0
-	RESTORE LIGHT
+	RESTORE PATH_WIDE
 	bctr
 END \name
 .endm
@@ -130,7 +130,7 @@ ROUTINE resume_anywhere
 	.cfi_undefined DWARF_LR
 	std 3,F_ARG(3)(1)
 	std 11,F_R11(1)
-	SAVE LIGHT
+	SAVE PATH_WIDE
 	PRESERVED SAVE_ONE
 	mflr 0
 	std 0,F_LR(1)
@@ -139,7 +139,7 @@ ROUTINE resume_anywhere
 	li 4,0
 	SWAP_CONTEXT
 	bso 1f
-	SCRATCH TO_CONTEXT,LIGHT
+	SCRATCH TO_CONTEXT,PATH_WIDE
 	PRESERVED TO_CONTEXT
 	TO_CONTEXT 1,F_SP
 	TO_CONTEXT 3,F_ARG(3)
@@ -156,7 +156,7 @@ ROUTINE resume_anywhere
 1:	addi 1,1,CONTEXT_FRAME
 	ld 12,F_PC(1)
 	mtctr 12
-	RESTORE LIGHT
+	RESTORE PATH_WIDE
 	ld 12,F_R12(1)
 	ld 1,F_SP(1)
 	bctr

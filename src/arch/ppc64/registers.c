@@ -3,8 +3,6 @@
 #include "base/util.h"
 #include "decode.h"
 
-#define IS_LITTLE_ENDIAN (__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__)
-
 enum {
 	LR = REGISTER_FIRST,
 	CTR,
@@ -28,14 +26,15 @@ int arch_register_number(const char *name)
 		if (strcmp(name, names[reg]) == 0)
 			return reg;
 	if (*name == 'f')
-		return numbered(name, "f", FIRST_FLOAT, 32);
+		return numbered_register(name, "f", FIRST_FLOAT, 32);
 	if (*name == 'v')
-		return name[1] == 's' ? numbered(name, "vs", FIRST_VSX, 64) : numbered(name, "v", FIRST_VECTOR, 32);
-	reg = numbered(name, "r", FIRST_INTEGER, 32);
+		return name[1] == 's' ? numbered_register(name, "vs", FIRST_VSX, 64)
+				      : numbered_register(name, "v", FIRST_VECTOR, 32);
+	reg = numbered_register(name, "r", FIRST_INTEGER, 32);
 	return reg == FIRST_INTEGER + SP ? REGISTER_SP : reg;
 }
 
-static uint64_t *integer(struct frame *frame, int n)
+static uint64_t *integer_register(struct frame *frame, int n)
 {
 	if (n == R3 && frame->state.phase == HIT_RETURN)
 		return &frame->hit.retval;
@@ -45,21 +44,21 @@ static uint64_t *integer(struct frame *frame, int n)
 }
 
 /* A floating-point register is the high half of a vector-scalar one. */
-static uint64_t *floating(struct vectors *vectors, unsigned n)
+static uint64_t *float_register(struct vectors *vectors, unsigned n)
 {
-	return &vectors->registers[n][vectors->turned];
+	return &vectors->registers[n][vectors->halves_swapped];
 }
 
 /* Puts the halves of vs0 to vs31 in the order of memory, which is left until a handler asks. */
-static uint64_t *whole(struct vectors *vectors, unsigned n)
+static uint64_t *vector_register(struct vectors *vectors, unsigned n)
 {
-	for (size_t i = 0; IS_LITTLE_ENDIAN && !vectors->turned && i < 32; i++) {
+	for (size_t i = 0; !vectors->halves_swapped && i < 32; i++) {
 		uint64_t high = vectors->registers[i][0];
 
 		vectors->registers[i][0] = vectors->registers[i][1];
 		vectors->registers[i][1] = high;
 	}
-	vectors->turned = IS_LITTLE_ENDIAN;
+	vectors->halves_swapped = true;
 	return vectors->registers[n];
 }
 
@@ -72,11 +71,12 @@ void *arch_register(struct frame *frame, int reg, size_t *size)
 	if (reg < 0 || reg >= REGISTER_COUNT)
 		return NULL;
 	if (reg >= FIRST_FLOAT)
-		return reg < FIRST_VSX ? floating(vectors, reg - FIRST_FLOAT) : whole(vectors, reg - FIRST_VSX);
+		return reg < FIRST_VSX ? float_register(vectors, reg - FIRST_FLOAT)
+				       : vector_register(vectors, reg - FIRST_VSX);
 	if (reg >= FIRST_INTEGER)
-		return integer(frame, reg - FIRST_INTEGER);
+		return integer_register(frame, reg - FIRST_INTEGER);
 	if (reg == VSCR)
-		return &vectors->vscr[IS_LITTLE_ENDIAN ? 0 : 3];
+		return &vectors->vscr[0];
 	return reg == FPSCR ? &vectors->fpscr : special[reg];
 }
 
@@ -86,7 +86,7 @@ double arch_get_float(struct frame *frame, unsigned n, size_t size)
 	double value;
 
 	(void)size;
-	memcpy(&value, floating(frame->state.vectors, n + 1), sizeof value);
+	memcpy(&value, float_register(frame->state.vectors, n + 1), sizeof value);
 	return value;
 }
 
@@ -94,5 +94,5 @@ void arch_set_float(struct frame *frame, unsigned n, size_t size, double value)
 {
 	if (size == sizeof(float))
 		value = (float)value;
-	memcpy(floating(frame->state.vectors, n + 1), &value, sizeof value);
+	memcpy(float_register(frame->state.vectors, n + 1), &value, sizeof value);
 }

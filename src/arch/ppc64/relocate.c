@@ -72,7 +72,7 @@ static void leave_through_handler(struct code *code, const struct hot_site *site
 	emit_constant(code, R12, next);
 	emit_std(code, R12, SP, F_NEXT);
 	emit_std(code, R3, SP, F_ARG(R3));
-	emit_std(code, R11, SP, F_R11);
+	emit_save_r11(code);
 	emit_constant(code, R11, (uintptr_t)site);
 	emit_jump_anywhere(code, (uintptr_t)after_general);
 }
@@ -131,6 +131,7 @@ void relocate(struct code *code, const struct detour_request *request, struct de
 		if (request->after && insn_reserves(&insn))
 			code_fail(code, "a handler after a load-and-reserve would lose the reservation");
 		emit_copy(code, &insn);
+		code->state.pc = (int16_t)insn.length;
 		leave(code, request, (struct exit){.target = insn_end(&insn)});
 	}
 }

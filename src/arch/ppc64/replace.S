@@ -3,7 +3,8 @@
  * so that probe_backtrace() leaves its frames out.
  *
  * A frame cannot be pushed, since arguments may lie on the stack. So the caller's r2 goes to its TOC slot, as in a
- * linker's stub, and the return address to the spare word of its header, as a distance from something near.
+ * linker's stub, and the return address to the spare word of its header, as a distance from something near. A
+ * return stub is near this code in the library. The agent's may lie anywhere, and counts from the start of its pool.
  */
 
 .macro IF_HIGH_HALF reg,word,label
@@ -74,7 +75,11 @@ ROUTINE call_replacement
 	cmpd 9,10
 	bne 8f
 	bne 1,5f
+#ifdef AGENT
+	LOAD_GLOBAL 11,return_stubs,11,3b
+#else
 	addi 11,11,.Lback_to_stub - 3b
+#endif
 	subf 9,11,0
 5:	stw 9,HEADER_SPARE(1)
 	std 2,HEADER_TOC(1)
@@ -112,19 +117,36 @@ CALL_FOR call_for_caller
 	blr
 END call_for_caller
 
+/* Turns .Lback_to_stub into what the spare word counts from. A rule can name no variable, so the code holds the way. */
+#ifdef AGENT
+#define WAY_TO_POOL 32
+#define TO_ORIGIN DW_OP_dup, DW_OP_const1u, WAY_TO_POOL, DW_OP_plus, DW_OP_deref, DW_OP_plus, DW_OP_deref,
+#define TO_ORIGIN_SIZE 7
+#else
+#define TO_ORIGIN
+#define TO_ORIGIN_SIZE 0
+#endif
+
 /* Until the call LR is still the stub's address. The nop gives the call's own return address other low bits. */
 CALL_FOR call_for_stub
-	.cfi_escape DW_CFA_val_expression, DWARF_LR, 11 + ADD_SPARE_SIZE, DW_OP_lr, \
+	.cfi_escape DW_CFA_val_expression, DWARF_LR, 11 + TO_ORIGIN_SIZE + ADD_SPARE_SIZE, DW_OP_lr, \
 		DW_OP_dup, DW_OP_lit(ARCH_STUB_SIZE - 1), DW_OP_and, DW_OP_lit(ARCH_STUB_RETURN), DW_OP_eq, \
-		DW_OP_bra, BYTES2(ADD_SPARE_SIZE), ADD_SPARE
+		DW_OP_bra, BYTES2(TO_ORIGIN_SIZE + ADD_SPARE_SIZE), TO_ORIGIN ADD_SPARE
 	nop
 	bctrl
 .Lback_to_stub:
 	ld 2,HEADER_TOC(1)
 	lwa 0,HEADER_SPARE(1)
 	mflr 12
+#ifdef AGENT
+	LOAD_GLOBAL 12,return_stubs,12,.Lback_to_stub
+#endif
 	add 0,0,12
 	mtlr 0
 	.cfi_restore DWARF_LR
 	blr
+#ifdef AGENT
+	.org .Lback_to_stub + WAY_TO_POOL
+	.quad return_stubs - .Lback_to_stub
+#endif
 END call_for_stub

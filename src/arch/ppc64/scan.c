@@ -2,14 +2,17 @@
 #include <errno.h>
 
 #include "base/util.h"
+#include "base/vec.h"
 #include "trail.h"
 
 #define WORD_LOAD_TOC_DISTANCE 0xe84cfff8 /* ld r2,-8(r12) */
 #define WORD_ADD_TOC_DISTANCE 0x7c426214  /* add r2,r2,r12 */
 #define WORD_SAVE_TOC 0xf8410018	  /* std r2,24(r1) */
 #define WORD_BCTR 0x4e800420
+#define WORD_MOVE_R0_R4 0x7c802378
 #define RESERVATION_REACH 48 /* instructions */
 #define STUB_WORDS_MAX 24
+#define SHORT_FUNCTION_WORDS 256
 #define FUNCTION_WORDS_MAX (1 << 17)
 
 static bool sets_toc(struct code_view function)
@@ -20,6 +23,16 @@ static bool sets_toc(struct code_view function)
 		return second == WORD_ADD_TOC_DISTANCE;
 	return (first >> 16 == WORD_ADDIS_TOC >> 16 || first >> 16 == WORD_LIS_TOC >> 16) &&
 	       second >> 16 == WORD_ADDI_TOC >> 16;
+}
+
+bool arch_branches_to(struct code_view function, size_t offset)
+{
+	struct insn insn;
+
+	for (size_t at = 0; decode(function, at, &insn); at += insn.length)
+		if (insn.flow == FLOW_DIRECT && !insn_links(&insn) && insn_target(&insn) == function.address + offset)
+			return true;
+	return false;
 }
 
 /* In a symbol, 1 says that the function does not keep r2, and is no offset. */
@@ -109,17 +122,44 @@ static bool merge(struct place *place, const struct trail *more)
 {
 	struct trail *trail = &place->trail;
 	bool grows = more->holders & ~trail->holders || more->unspent & ~trail->unspent ||
-		     more->frames & ~trail->frames || more->in_lr > trail->in_lr || more->in_slot > trail->in_slot ||
-		     (trail->depth != more->depth && trail->depth != DEPTH_UNKNOWN) || !place->reached;
+		     more->copies & ~trail->copies || more->frames & ~trail->frames || more->in_lr > trail->in_lr ||
+		     more->in_slot > trail->in_slot || (trail->depth != more->depth && trail->depth != DEPTH_UNKNOWN);
 
+	if (!place->reached) {
+		*place = (struct place){*more, true};
+		return true;
+	}
+	/* A frame pointer or a constant is kept only where all ways agree. */
+	grows |= trail->bases & ~more->bases ||
+		 (trail->base_depth != more->base_depth && trail->base_depth != DEPTH_UNKNOWN);
+	trail->bases &= more->bases;
+	trail->base_depth = trail->base_depth == more->base_depth ? more->base_depth : DEPTH_UNKNOWN;
+	trail->constant_in &= trail->constant == more->constant ? more->constant_in : 0;
+	for (size_t i = 0; i < COUNT_OF(trail->variables); i++)
+		trail->variables[i] = trail->variables[i] ?: more->variables[i];
 	trail->holders |= more->holders;
 	trail->unspent |= more->unspent;
+	trail->copies |= more->copies;
 	trail->frames |= more->frames;
 	trail->in_lr |= more->in_lr;
 	trail->in_slot |= more->in_slot;
-	trail->depth = !place->reached || trail->depth == more->depth ? more->depth : DEPTH_UNKNOWN;
-	place->reached = true;
+	trail->depth = trail->depth == more->depth ? more->depth : DEPTH_UNKNOWN;
 	return grows;
+}
+
+static bool flow_to_cases(struct scan *scan, size_t table, struct trail trail)
+{
+	bool again = false;
+
+	trail.holders = trail.unspent | trail.copies;
+	for (size_t at = table; at + 4 <= scan->function.size; at += 4) {
+		size_t target = table + (int32_t)word_at(scan->function, at);
+
+		if (target == table || target % 4 || target >= align_down(scan->function.size, 4))
+			break;
+		again |= merge(&scan->places[target / 4], &trail) && target < table;
+	}
+	return again;
 }
 
 /* Passes an instruction's outcome on. Returns whether that changed a place that the sweep has left behind. */
@@ -135,8 +175,13 @@ static bool flow_on(struct scan *scan, const struct insn *insn, struct trail tra
 	if (!insn_branches(insn) || insn_calls(insn))
 		return false;
 	if (insn->flow == FLOW_INDIRECT) {
-		trail.holders = trail.unspent;
-		return insn_spr(insn) != SPR_LR && merge(&scan->in_switch, &trail);
+		bool again = insn->word == WORD_BCTR && flow_to_cases(scan, at + insn->length, trail);
+		bool has_cases_elsewhere =
+			insn->word == WORD_BCTR && !is_in_jump_table(scan->function, at + insn->length);
+
+		/* Code that a table leaves out is no case at all, and there a register may hold anything. */
+		trail.holders = trail.unspent | (has_cases_elsewhere ? trail.copies : 0);
+		return (insn_spr(insn) != SPR_LR && merge(&scan->in_switch, &trail)) || again;
 	}
 	target = insn_target(insn) - scan->function.address;
 	if (target < align_down(scan->function.size, 4))
@@ -208,20 +253,26 @@ static unsigned visit_jumps(const struct scan *scan, jump_visitor *visit, void *
 unsigned arch_scan_function(struct code_view function, const struct cfa_row *rows, size_t row_count,
 			    jump_visitor *visit, void *context)
 {
-	/* Not allocated, since the facts are kept and must not depend on what memory there was. */
-	static struct place places[FUNCTION_WORDS_MAX + 1];
-	struct scan scan = {function, rows, row_count, places};
+	/* Most functions fit here, and need neither a system call nor memory that may have run out. */
+	struct place few[SHORT_FUNCTION_WORDS + 1];
+	struct scan scan = {function, rows, row_count, few};
+	size_t words = function.size / 4, bytes = (words + 1) * sizeof *few;
+	struct vec many = {0};
 
 	if (arch_is_plt(function))
 		return FACT_JUMPS_UNKNOWN;
-	if (function.size / 4 > FUNCTION_WORDS_MAX)
+	if (words <= SHORT_FUNCTION_WORDS)
+		memset(few, 0, bytes);
+	else if (words <= FUNCTION_WORDS_MAX && vec_grow(&many, bytes))
+		scan.places = many.data;
+	else
 		return FACT_READS_CALLER | FACT_JUMPS_UNKNOWN | FACT_FALLS_THROUGH;
-	memset(places, 0, (function.size / 4 + 1) * sizeof *places);
 	merge(scan.places, &TRAIL_AT_ENTRY);
 	while (sweep(&scan))
 		;
-	return scan.facts | visit_jumps(&scan, visit, context) |
-	       (starts_by_restoring(function) ? FACT_READS_CALLER : 0);
+	scan.facts |= visit_jumps(&scan, visit, context);
+	vec_free(&many);
+	return scan.facts | (starts_by_restoring(function) ? FACT_READS_CALLER : 0);
 }
 
 /* Stubs lie among the functions, many under one FDE. They use only the registers that the ABI leaves to them. */
@@ -244,6 +295,17 @@ bool arch_is_plt(struct code_view code)
 	return false;
 }
 
+/* Only code that keeps no TOC can leave its module by a tail call, so only its kind of stub is read. */
+uintptr_t arch_import_slot(struct code_view callee)
+{
+	struct insn insn;
+
+	for (size_t at = 0; at <= 4 && decode(callee, at, &insn); at += insn.length)
+		if (insn_is_relative(&insn) && insn.writes == GPR(R12))
+			return insn_target(&insn);
+	return 0;
+}
+
 /* A branch fits in every instruction, so there are no hops and no windows. */
 size_t arch_padding(struct code_view gap)
 {
@@ -251,10 +313,49 @@ size_t arch_padding(struct code_view gap)
 	return 0;
 }
 
-void arch_scan_references(struct code_view text, bool absolute, reference_visitor *visit, void *context)
+void arch_scan_references(struct code_view text, enum reference_kinds kinds, reference_visitor *visit, void *context)
 {
 	(void)text;
-	(void)absolute;
+	(void)kinds;
 	(void)visit;
 	(void)context;
+}
+
+static uintptr_t toc_of(struct code_view function)
+{
+	if (!sets_toc(function) || word_at(function, 0) >> 16 != WORD_ADDIS_TOC >> 16)
+		return 0;
+	return function.address + (int32_t)(word_at(function, 0) << 16) + (int16_t)word_at(function, 4);
+}
+
+/* An address is made by one pc-relative instruction, or from the TOC by an addi, after an addis if it is far. */
+void arch_scan_mentions(struct code_view function, reference_visitor *visit, void *context)
+{
+	uintptr_t toc = toc_of(function), highs[32] = {[TOC] = toc};
+	struct insn insn;
+
+	for (size_t at = 0; decode(function, at, &insn); at += insn.length) {
+		if (insn.flow == FLOW_DIRECT || insn_is_relative(&insn))
+			visit(context, insn_target(&insn), insn.flow != FLOW_DIRECT, insn.address);
+		else if (insn_opcode(&insn) == OP_ADDIS && insn_ra(&insn) == TOC && toc)
+			highs[insn_rt(&insn)] = toc + (int32_t)(insn.word << 16);
+		else if (insn_opcode(&insn) == OP_ADDI && highs[insn_ra(&insn)] && insn_rt(&insn) != TOC)
+			visit(context, highs[insn_ra(&insn)] + (int16_t)insn.word, true, insn.address);
+	}
+}
+
+size_t arch_cancellation_window(struct code_view function)
+{
+	size_t at = sets_toc(function) ? 8 : 0;
+	bool numbered = false;
+	struct insn insn;
+
+	if (!decode(function, at, &insn) || insn_opcode(&insn) != OP_LWZ || insn_ra(&insn) != R3 || (uint16_t)insn.word)
+		return 0;
+	for (; decode(function, at, &insn) && insn_falls_through(&insn) && !insn_calls(&insn); at += insn.length) {
+		if (insn_opcode(&insn) == OP_SC)
+			return numbered ? at + insn.length : 0;
+		numbered |= insn.word == WORD_MOVE_R0_R4;
+	}
+	return 0;
 }

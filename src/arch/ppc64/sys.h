@@ -4,7 +4,7 @@
 #include <stdint.h>
 
 /* A floating-point argument uses up an integer register too. */
-#define ARCH_FLOATS_TAKE_ARGUMENT_SLOTS
+#define ARCH_FLOATS_TAKE_ARGUMENT_SLOTS 1
 
 /* Returns a negative errno on failure. */
 static inline long arch_syscall(long number, long a, long b, long c, long d, long e, long f)
@@ -19,8 +19,33 @@ static inline long arch_syscall(long number, long a, long b, long c, long d, lon
 	return r3;
 }
 
+#define ARCH_CLOCK_SOURCE "timebase" /* what Linux calls that counter */
+
 /* A counter that runs at a constant rate, in step on all cores. */
 static inline uint64_t arch_ticks(void)
 {
 	return __builtin_ppc_get_timebase();
 }
+
+/* From the thread pointer: to where glibc keeps the thread's blocks of data, and to a block with a fixed place. */
+#define ARCH_TLS_BLOCKS (-0x7008)
+#define ARCH_STATIC_TLS(place) ((place)-0x7000)
+
+/* Sets a word to a variable's distance from the thread pointer. */
+#define ARCH_TLS_RELOCATION R_PPC64_TPREL64
+
+/* What the offsets of thread-local data count from. */
+static inline uintptr_t arch_thread_pointer(void)
+{
+	uintptr_t pointer;
+
+	__asm__("mr %0,13" : "=r"(pointer));
+	return pointer;
+}
+
+/* For arch/caught_load.h. Each load extends with zeros, from the address %2 into %0. */
+#define ARCH_LOAD_1 "lbzx %0,0,%2"
+#define ARCH_LOAD_2 "lhzx %0,0,%2"
+#define ARCH_LOAD_4 "lwzx %0,0,%2"
+#define ARCH_LOAD_8 "ldx %0,0,%2"
+#define ARCH_NOTE_LOADED "li %1,1"

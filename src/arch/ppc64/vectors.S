@@ -40,7 +40,7 @@ ROUTINE arch_call_full
 	mfvscr 0
 	stvx 0,6,9
 	li 0,0
-	std 0,VECTORS + V_TURNED(1)
+	std 0,VECTORS + V_HALVES_SWAPPED(1)
 	mffs 0
 	stfd 0,VECTORS + V_FPSCR(1)
 	/* Writing FPSCR is slow, so it is done only if a mode differs: decimal rounding, or any in the low byte. */
@@ -67,9 +67,9 @@ ROUTINE arch_call_full
 	lvx 0,0,9
 	mtvscr 0
 	MOVE_ALL lxvd2x,lvx
-	ld 0,VECTORS + V_TURNED(1)
+	ld 0,VECTORS + V_HALVES_SWAPPED(1)
 	cmpdi 0,0
-	bne- .Lturn_back
+	bne- .Lswap_back
 .Ldone:
 	.cfi_remember_state
 	addi 1,1,FRAME
@@ -84,7 +84,7 @@ ROUTINE arch_call_full
 	xxlxor 0,0,0
 	mtfsf 0xff,0,1,0
 	b .Lcall
-.Lturn_back:
+.Lswap_back:
 	.irp n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31
 	xxswapd \n,\n
 	.endr

@@ -2,13 +2,19 @@
 #pragma once
 
 #include "arch/common/asm.h"
-#include "frame.h"
+#include "isa.h"
 
 /* clang-format off */
 #define ENTERED (F_TOP - F_RAX)	/* how far rsp is below the program's when a routine starts */
 #define DWARF_RAX 0
 #define DWARF_RSP 7
-#define DWARF_RIP 16
+#define DWARF_RIP ARCH_DWARF_PC
+
+/*
+ * GNU_PROPERTY_X86_FEATURE_1_AND: IBT and SHSTK. So each `ret` needs its call, and each indirect branch that is not
+ * `notrack` needs an `endbr64`.
+ */
+	FIT_FOR 0xc0000002,3
 
 /* LLVM's assembler gets a relative offset wrong after a restored state, so all of them are absolute. */
 .macro CFA_AT offset:vararg
@@ -110,7 +116,7 @@
 	mov F_RAX(%rsp),%rax
 	.cfi_restore %rax
 	MOVE_SP F_TOP-EXIT_DEPTH
-	jmp *(F_NEXT - F_TOP + EXIT_DEPTH)(%rsp)
+	notrack jmp *(F_NEXT - F_TOP + EXIT_DEPTH)(%rsp)
 .endm
 
 /* With `resume` in F_PC. */

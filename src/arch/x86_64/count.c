@@ -1,33 +1,55 @@
 /* The detour of a probe with no handler. It saves only what the function is not about to overwrite by itself. */
-#include "arch/common/detour.h"
+#include "arch/common/detour_parts.h"
+#include "opcodes.h"
+
+static bool reads_carry(enum alu_operation operation)
+{
+	return operation == ALU_ADC || operation == ALU_SBB;
+}
 
 /* add, or, and, sub, xor, cmp, test and neg: they set every arithmetic flag, and read none. */
 static bool replaces_flags(const struct insn *insn)
 {
-	bool grouped = insn->opcode == 0x80 || insn->opcode == 0x81 || insn->opcode == 0x83;
-	unsigned operation = grouped ? insn_extension(insn) : insn->opcode >> 3;
-
-	if (insn->map != 0)
+	if (insn->map != MAP_ONE_BYTE)
 		return false;
-	/* Two zero bytes are an add, and also what stands for unknown code. */
-	if (grouped || (insn->opcode && insn->opcode < 0x40 && (insn->opcode & 7) < 6))
-		return operation != 2 && operation != 3;
-	if ((insn->opcode | 1) == 0xf7)
-		return insn_extension(insn) == 0 || insn_extension(insn) == 3;
-	return (insn->opcode | 1) == 0x85 || (insn->opcode | 1) == 0xa9;
+	switch (insn->opcode) {
+	case OP_ADD_BYTE: /* Two zero bytes are an add, and also what stands for unknown code. */
+		return false;
+	case OP_ALU_BYTE_IMM:
+	case OP_ALU_IMM:
+	case OP_ALU_IMM8:
+		return !reads_carry(insn_extension(insn));
+	case OP_GROUP3_BYTE:
+	case OP_GROUP3:
+		return insn_extension(insn) == GROUP3_TEST || insn_extension(insn) == GROUP3_NEG;
+	case OP_TEST_BYTE:
+	case OP_TEST:
+	case OP_TEST_AL:
+	case OP_TEST_EAX:
+		return true;
+	default:
+		return insn_is_alu(insn) && !reads_carry(insn->opcode / ALU_ROW);
+	}
 }
 
 /* push, pop, lea, and moves of integers and of SSE registers. */
 static bool ignores_flags(const struct insn *insn)
 {
-	static const uint8_t after_0f[] = {0x10, 0x11, 0x28, 0x29, 0x57, 0x6e, 0x6f, 0x7e,
-					   0x7f, 0xb6, 0xb7, 0xbe, 0xbf, 0xd6, 0xef};
-	uint8_t opcode = insn->opcode;
+	static const uint8_t moves[] = {OP_MOV_STORE_BYTE, OP_MOV_STORE, OP_MOV_LOAD_BYTE,
+					OP_MOV_LOAD,	   OP_MOVSXD,	 OP_LEA};
+	static const uint8_t moves_after_0f[] = {
+		OP_0F_MOVUPS_LOAD, OP_0F_MOVUPS_STORE, OP_0F_MOVAPS_LOAD, OP_0F_MOVAPS_STORE, OP_0F_XORPS,
+		OP_0F_MOVD_LOAD,   OP_0F_MOVD_STORE,   OP_0F_MOVDQ_LOAD,  OP_0F_MOVDQ_STORE,  OP_0F_MOVQ_STORE,
+		OP_0F_MOVZX_BYTE,  OP_0F_MOVZX_WORD,   OP_0F_MOVSX_BYTE,  OP_0F_MOVSX_WORD,   OP_0F_PXOR,
+	};
 
-	if (insn->map != 0)
-		return insn->map == 1 && memchr(after_0f, opcode, sizeof after_0f);
-	return opcode >> 4 == 5 || opcode >> 4 == 0xb || opcode >> 2 == 0x22 || opcode == 0x63 || opcode == 0x8d ||
-	       ((opcode | 1) == 0xc7 && insn_extension(insn) == 0);
+	if (insn->map != MAP_ONE_BYTE)
+		return insn->map == MAP_0F && memchr(moves_after_0f, insn->opcode, sizeof moves_after_0f);
+	if (insn_is(insn, OP_MOV_RM_BYTE_IMM) || insn_is(insn, OP_MOV_RM_IMM))
+		return insn_extension(insn) == GROUP11_MOV;
+	return insn_is_with_register(insn, OP_PUSH) || insn_is_with_register(insn, OP_POP) ||
+	       insn_is_with_register(insn, OP_MOV_BYTE_IMM) || insn_is_with_register(insn, OP_MOV_IMM) ||
+	       memchr(moves, insn->opcode, sizeof moves);
 }
 
 /* Most functions replace the flags within their first instructions. */
@@ -46,16 +68,26 @@ static bool starts_with_push(struct code_view code)
 {
 	struct insn insn;
 
-	return decode(code, 0, &insn) && insn.map == 0 && insn.opcode >> 3 == 0x50 >> 3 && insn.opcode_at == !!insn.rex;
+	if (!decode(code, 0, &insn) || !insn_is_with_register(&insn, OP_PUSH))
+		return false;
+	/* Any prefix but REX might make it push two bytes. */
+	return insn.opcode_at == (insn.rex ? 1 : 0);
 }
 
 /* One instruction adds to the count, so a signal cannot split it and the thread needs no mark. */
 static void emit_count(struct code *code, const struct detour_request *request, enum gpr scratch, size_t failures[2])
 {
 	emit_load_tls(code, scratch, thread_offset);
+#ifdef AGENT
+	emit_test(code, scratch);
+	failures[0] = emit_forward(code, JE);
+	emit_load(code, scratch, scratch, THREAD_COUNTERS);
+	emit_load(code, scratch, scratch, 8 * request->counter_set);
+#else
 	emit_compare_zero(code, scratch, THREAD_MARK);
 	failures[0] = emit_forward(code, JNE);
 	emit_load(code, scratch, scratch, THREAD_COUNTERS + 8 * request->counter_set);
+#endif
 	emit_test(code, scratch);
 	failures[1] = emit_forward(code, JE);
 	emit_increment(code, scratch, (int32_t)(8 * request->counter));

@@ -1,10 +1,9 @@
 /* The running processor: its features, its rules for changing code, and its signal context. */
 #include <cpuid.h>
-#include <errno.h>
 #include <ucontext.h>
 
+#include "arch/arch.h"
 #include "base/util.h"
-#include "disassembler.h"
 
 #define XCR0_AVX 0x06
 #define XCR0_AVX512 0xe6
@@ -26,24 +25,47 @@ static void find_vector_width(void)
 		vector_width = 64;
 }
 
-const char *arch_init(void)
+#ifdef AGENT
+/* The TCB is the start of struct pthread, so nothing depends on its size. */
+ptrdiff_t arch_pthread_offset(size_t sizeof_pthread)
 {
-	uintptr_t thread_pointer;
-
-	__asm__("mov %%fs:0,%0" : "=r"(thread_pointer));
-	thread_offset = (int32_t)((uintptr_t)&hot_thread - thread_pointer);
-	errno_from_thread = (int64_t)((uintptr_t)&errno - thread_pointer);
-	find_vector_width();
-	return disassembler_open() ? NULL : "Capstone cannot start";
+	(void)sizeof_pthread;
+	return 0;
 }
 
-const char *arch_returns_refused(void)
+void arch_place_thread_word(ptrdiff_t offset)
+{
+	(void)offset;
+}
+#endif
+
+const char *arch_init(ptrdiff_t errno_offset)
+{
+	thread_offset = (int32_t)hot_thread_offset();
+	errno_from_thread = errno_offset;
+	find_vector_width();
+	return NULL;
+}
+
+bool arch_has_shadow_stack(void)
 {
 	uint64_t shadow_stack = 0;
 
 	/* rdsspq %rax, which is a nop without a shadow stack */
 	__asm__ volatile(".byte 0xf3, 0x48, 0x0f, 0x1e, 0xc8" : "+a"(shadow_stack));
-	return shadow_stack ? "a hardware shadow stack is enabled" : NULL;
+	return shadow_stack;
+}
+
+bool arch_is_shadow_stack_asked_for(const char *tunables)
+{
+	unsigned a, b, c, d;
+
+	return strstr(tunables, "SHSTK") && __get_cpuid_count(7, 0, &a, &b, &c, &d) && c & bit_SHSTK;
+}
+
+bool arch_allows_stubs(void)
+{
+	return true;
 }
 
 /* One locked store that stays within a cache line reaches instruction fetch whole. */
@@ -77,6 +99,12 @@ int arch_text_protection(const Elf64_Phdr *headers, size_t count, uintptr_t bias
 	return 0;
 }
 
+int arch_guard_protection(const char **flag)
+{
+	*flag = NULL;
+	return 0;
+}
+
 uintptr_t arch_call_ifunc(uintptr_t resolver)
 {
 	return ((uintptr_t(*)(void))resolver)();
@@ -90,6 +118,11 @@ uintptr_t arch_trap_address(const siginfo_t *info, const void *context)
 void arch_trap_resume(void *context, uintptr_t pc)
 {
 	((ucontext_t *)context)->uc_mcontext.gregs[REG_RIP] = (greg_t)pc;
+}
+
+uintptr_t *arch_context_pc(void *context)
+{
+	return (uintptr_t *)&((ucontext_t *)context)->uc_mcontext.gregs[REG_RIP];
 }
 
 uintptr_t arch_interrupted_pc_at(uintptr_t pc, uintptr_t sp)

@@ -7,6 +7,7 @@
 #include "arch/arch.h"
 
 #define INSN_MAX 15
+#define INT3 0xcc
 
 enum flow {
 	FLOW_NEXT,
@@ -22,7 +23,7 @@ enum flow {
 	FLOW_FAR,
 };
 
-enum gpr { RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI, RIP = 16, NO_REGISTER };
+enum gpr { RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI, RIP = 16, NO_REGISTER, APX_REGISTER /* any of r16 to r31 */ };
 
 struct insn {
 	const uint8_t *bytes;
@@ -34,7 +35,8 @@ struct insn {
 	uint8_t modrm_at; /* 0 if there is none */
 	uint8_t rex;
 	uint8_t immediate_size;
-	bool vex;
+	bool vex, rex2;
+	bool high_base; /* a memory operand's base is one of APX's registers */
 };
 
 /* A memory operand. The displacement's bytes end where the immediate starts. */
@@ -46,6 +48,10 @@ struct memory_operand {
 
 /* Returns false if the bytes at `offset` are not a whole instruction. */
 bool decode(struct code_view code, size_t offset, struct insn *insn);
+
+/* Skips common instructions that are no indirect jumps, and returns the offset of the first other, or one near the end.
+ */
+size_t skip_plain(struct code_view code, size_t offset);
 
 /* Returns false if the instruction has no ModRM memory operand. */
 bool insn_memory(const struct insn *insn, struct memory_operand *memory);

@@ -1,24 +1,29 @@
 /* Lays out a site's detour, and the return stub. */
-#include "arch/common/detour.h"
+#include "arch/common/detour_parts.h"
 #include "arch/common/relocate.h"
+#include "opcodes.h"
 
 /* In fast.S and full.S. */
-hit_routine enter_bare, enter_bare_return, leave_bare;
+hit_routine enter_minimal, enter_minimal_return, leave_minimal;
 hit_routine enter_light, enter_light_return, leave_light;
+hit_routine enter_wide, enter_wide_return, leave_wide;
 hit_routine enter_full, enter_full_return, leave_full;
-hit_routine inside_bare, inside_light;
+hit_routine inside_minimal, inside_light, inside_wide;
 
 struct hit_routines fast_routines(int path, uint8_t entry)
 {
 	static const struct hit_routines routines[PATHS] = {
-		[PATH_BARE] = {enter_bare},
+		[PATH_MINIMAL] = {enter_minimal},
 		[PATH_LIGHT] = {enter_light},
+		[PATH_WIDE] = {enter_wide},
 		[PATH_FULL] = {enter_full},
-		[PATH_BARE_RETURN] = {enter_bare_return, leave_bare},
+		[PATH_MINIMAL_RETURN] = {enter_minimal_return, leave_minimal},
 		[PATH_LIGHT_RETURN] = {enter_light_return, leave_light},
+		[PATH_WIDE_RETURN] = {enter_wide_return, leave_wide},
 		[PATH_FULL_RETURN] = {enter_full_return, leave_full},
 	};
-	static const struct hit_routines inside[PATHS] = {[PATH_BARE] = {inside_bare}, [PATH_LIGHT] = {inside_light}};
+	static const struct hit_routines inside[PATHS] = {
+		[PATH_MINIMAL] = {inside_minimal}, [PATH_LIGHT] = {inside_light}, [PATH_WIDE] = {inside_wide}};
 
 	return (entry ? routines : inside)[path];
 }
@@ -34,14 +39,22 @@ void emit_prologue(struct code *code, const struct detour_request *request)
 void emit_enter(struct code *code, const struct detour_request *request, struct detour_layout *layout)
 {
 	emit_address(code, RAX, (uintptr_t)request->site);
-	emit_jmp_memory(code, RAX, SITE_ENTER);
+	emit_jmp_untracked(code, RAX, SITE_ENTER);
 	layout->resume = code->size;
+	code->state = (struct detour_row){.depth = EXIT_DEPTH};
 	emit_move_sp(code, EXIT_DEPTH);
 }
 
 void emit_body(struct code *code, const struct detour_request *request, struct detour_layout *layout)
 {
 	layout->body = code->size;
+	if (request->undoes) {
+		code->state.pc = request->span;
+		emit_pop(code, request->original[0] & REGISTER_BITS);
+		code->state = (struct detour_row){0};
+		emit_jmp_anywhere(code, request->replacement);
+		return;
+	}
 	if (request->replacement) {
 		emit_jmp_anywhere(code, request->replacement);
 		layout->original = code->size;
@@ -57,12 +70,11 @@ void arch_write_stub(uint8_t stub[ARCH_STUB_SIZE], size_t offset)
 
 	(void)offset;
 	emit_move_sp(&code, EXIT_DEPTH + 8);
-	emit_call_memory(&code, RSP, -8);
-	emit_push_memory(&code, RIP, POOL_SIZE + SLOT_RETURN_ADDRESS - 15);
+	emit_call_untracked(&code, RSP, -8);
+	emit_push_memory(&code, RIP, POOL_SIZE + SLOT_RETURN_ADDRESS - 16);
 	emit_prologue(&code, NULL);
-	emit_load(&code, RAX, RIP, POOL_SIZE + SLOT_SITE - 28);
+	emit_load(&code, RAX, RIP, POOL_SIZE + SLOT_SITE - 29);
 	emit_jmp_memory(&code, RAX, SITE_LEAVE);
-	emit_int3(&code);
 }
 
 void arch_encode_hop(uint8_t hop[ARCH_HOP_SIZE], uintptr_t address, uintptr_t detour)

@@ -1,136 +1,180 @@
+/* Holds Capstone's reading of an x86_64 instruction against decode()'s, and lists what Capstone lacks. */
 #include "disassembler.h"
 
-#include <stdio.h>
-#include <stdlib.h>
-
+#include "arch/common/disassembler_parts.h"
 #include "base/util.h"
+#include "opcodes.h"
 
-#define MEMORY_NEEDED 65536
+/* Opcodes with no VEX prefix, of which Capstone 4 lacks some or all forms. */
+static const struct {
+	uint8_t map, first, last;
+} newer_opcodes[] = {
+	{MAP_ONE_BYTE, 0x63, 0x63}, /* movsxd, which Capstone 5 rejects with a 32-bit address */
+	{MAP_0F, 0x01, 0x01},	    /* rdpkru, serialize, xsusldtrk and their kin */
+	{MAP_0F, 0x0d, 0x0d},	    /* prefetches */
+	{MAP_0F, 0x18, 0x1f},	    /* hints that older processors take for nops: rdssp, cldemote, MPX */
+	{MAP_0F, 0xae, 0xae},	    /* incssp, ptwrite, tpause, umwait */
+	{MAP_0F, 0xc7, 0xc7},	    /* rdpid, senduipi */
+	{MAP_0F38, 0xcf, 0xcf},	    /* GFNI */
+	{MAP_0F38, 0xd8, 0xd8},	    /* Key Locker */
+	{MAP_0F38, 0xdc, 0xdf},	    /* Key Locker */
+	{MAP_0F38, 0xf5, 0xf6},	    /* wruss, wrss */
+	{MAP_0F38, 0xf8, 0xfc},	    /* movdir64b, enqcmd, movdiri, encodekey, aadd */
+	{MAP_0F3A, 0xce, 0xcf},	    /* GFNI */
+};
 
-static csh capstone;
-static cs_insn *capstone_insn;
+/* Returns the VEX or EVEX prefix. No legacy prefix has one of their values. */
+static const uint8_t *vector_prefix(const struct insn *insn)
+{
+	const uint8_t *prefix = insn->bytes;
 
-#ifdef STATIC_CAPSTONE
-/* These keep its other architectures out. Their 75,000 relocations would cost every probed process 2 ms and 1.7 MB. */
-#define LEFT_OUT(name)                                        \
-	cs_err name##_global_init(void), name##_option(void); \
-	cs_err name##_global_init(void)                       \
-	{                                                     \
-		return CS_ERR_ARCH;                           \
-	}                                                     \
-	cs_err name##_option(void)                            \
-	{                                                     \
-		return CS_ERR_ARCH;                           \
+	while (*prefix != PREFIX_VEX2 && *prefix != PREFIX_VEX3 && *prefix != PREFIX_EVEX)
+		prefix++;
+	return prefix;
+}
+
+/* In these maps nothing branches, and the map gives the layout. That is not so in the maps that APX adds. */
+static bool is_in_vector_map(const struct insn *insn)
+{
+	enum { VEX3_MAP_BITS = 0x1f };
+	const uint8_t *prefix = vector_prefix(insn);
+	bool is_classic = insn->map >= MAP_0F && insn->map <= MAP_0F3A;
+
+	if (prefix[0] == PREFIX_VEX2)
+		return true;
+	if (prefix[0] == PREFIX_VEX3)
+		return is_classic && (prefix[1] & VEX3_MAP_BITS) == insn->map;
+	if (prefix[1] & EVEX_APX_BASE || !(prefix[2] & EVEX_NO_APX_INDEX))
+		return false;
+	return is_classic || insn->map == MAP_FP16 || insn->map == MAP_FP16_38;
+}
+
+static bool is_newer_instruction(const struct insn *insn)
+{
+	if (insn->vex)
+		return is_in_vector_map(insn);
+	if (insn->rex2)
+		return false;
+	for (size_t i = 0; i < COUNT_OF(newer_opcodes); i++)
+		if (insn->map == newer_opcodes[i].map && insn->opcode >= newer_opcodes[i].first &&
+		    insn->opcode <= newer_opcodes[i].last)
+			return true;
+	return false;
+}
+
+static struct reading our_reading(const struct insn *insn)
+{
+	struct reading reading = {insn->length, PC_UNUSED};
+	struct memory_operand memory;
+
+	if (insn_memory(insn, &memory) && memory.base == RIP)
+		reading = (struct reading){insn->length, PC_OPERAND, insn_end(insn) + memory.displacement};
+	switch (insn->flow) {
+	case FLOW_NEXT:
+	case FLOW_STOP:
+		return reading;
+	case FLOW_CALL_INDIRECT:
+	case FLOW_JUMP_INDIRECT:
+	case FLOW_RETURN:
+	case FLOW_FAR:
+		reading.use = PC_INDIRECT_BRANCH;
+		return reading;
+	default:
+		return (struct reading){insn->length, PC_DIRECT_BRANCH, insn_target(insn)};
 	}
-
-/* clang-format off */
-LEFT_OUT(AArch64) LEFT_OUT(ARM) LEFT_OUT(BPF) LEFT_OUT(EVM) LEFT_OUT(M680X) LEFT_OUT(M68K) LEFT_OUT(MOS65XX)
-LEFT_OUT(Mips) LEFT_OUT(PPC) LEFT_OUT(RISCV) LEFT_OUT(SH) LEFT_OUT(Sparc) LEFT_OUT(SystemZ) LEFT_OUT(TMS320C64x)
-LEFT_OUT(TRICORE) LEFT_OUT(WASM) LEFT_OUT(XCore)
-
-
-/* Enough for its handle, its index of instructions, and the one that we read into. */
-static _Alignas(16) char memory[MEMORY_NEEDED];
-/* clang-format on */
-
-static void *take_zeroed(size_t count, size_t size)
-{
-	static size_t used;
-	size_t start = used;
-
-	used += align_up(count * size, 16);
-	return used <= sizeof memory ? memory + start : calloc(count, size);
 }
 
-static void *take(size_t size)
+static bool has_group(const cs_insn *insn, uint8_t group)
 {
-	return take_zeroed(1, size);
+	return memchr(insn->detail->groups, group, insn->detail->groups_count);
 }
 
-static void release(void *block)
+static struct reading capstones_reading(const cs_insn *insn)
 {
-	if ((uintptr_t)block - (uintptr_t)memory >= sizeof memory)
-		free(block);
+	const cs_x86 *x86 = &insn->detail->x86;
+	struct reading reading = {insn->size, PC_UNUSED};
+
+	if (has_group(insn, CS_GRP_BRANCH_RELATIVE))
+		return (struct reading){insn->size, PC_DIRECT_BRANCH, x86->operands[0].imm};
+	for (size_t i = 0; i < x86->op_count; i++) {
+		const cs_x86_op *operand = &x86->operands[i];
+
+		if (operand->type == X86_OP_MEM &&
+		    (operand->mem.base == X86_REG_RIP || operand->mem.base == X86_REG_EIP))
+			reading = (struct reading){insn->size, PC_OPERAND,
+						   insn->address + insn->size + operand->mem.disp};
+	}
+	if (has_group(insn, CS_GRP_JUMP) || has_group(insn, CS_GRP_CALL) || has_group(insn, CS_GRP_RET) ||
+	    has_group(insn, CS_GRP_IRET))
+		reading.use = PC_INDIRECT_BRANCH;
+	return reading;
 }
 
-static void *refuse(void *block, size_t size)
+static struct second_opinion ask_capstone(const struct insn *insn)
 {
-	(void)block;
-	(void)size;
-	return NULL;
-}
-
-static bool ensure_memory(void)
-{
-	static const cs_opt_mem functions = {take, take_zeroed, refuse, release, vsnprintf};
-
-	return cs_option(0, CS_OPT_MEM, (size_t)&functions) == CS_ERR_OK;
-}
-#else
-/* The program may use the same Capstone, so its allocator is not ours to set. */
-static bool ensure_memory(void)
-{
-	void *volatile room = malloc(MEMORY_NEEDED);
-	bool enough = room;
-
-	free(room);
-	return enough;
-}
-#endif
-
-/* Capstone 4 crashes when its own first allocations fail, and makes the last of them on first use. */
-bool disassembler_open(void)
-{
-	static const uint8_t nop[] = {0x90};
-
-	if (!ensure_memory())
-		return false;
-	if (!capstone && cs_open(CS_ARCH_X86, CS_MODE_64, &capstone) != CS_ERR_OK)
-		return false;
-	cs_option(capstone, CS_OPT_DETAIL, CS_OPT_ON);
-	capstone_insn = capstone_insn ? capstone_insn : cs_malloc(capstone);
-	return capstone_insn && disassemble(nop, sizeof nop, 0);
-}
-
-const cs_insn *disassemble(const uint8_t *bytes, size_t size, uintptr_t address)
-{
-	uint64_t at = address;
-
-	return cs_disasm_iter(capstone, &bytes, &size, &at, capstone_insn) ? capstone_insn : NULL;
-}
-
-/* How many bytes settle an instruction's length: all but its displacement and its immediate. */
-static size_t shape_size(const struct insn *insn)
-{
-	uint8_t modrm = insn->bytes[insn->modrm_at];
-
-	return insn->modrm_at ? insn->modrm_at + 1 + (modrm < 0xc0 && (modrm & 7) == RSP) : insn->opcode_at + 1;
-}
-
-bool disassembler_agrees(const struct insn *insn)
-{
-	/* Most functions start with the same few shapes. Each is kept whole, with its length. */
-	static uint64_t agreed[256];
-	uint64_t key = insn->length, *place;
-	size_t size = shape_size(insn);
 	uint8_t padded[INSN_MAX] = {0};
 	const cs_insn *second;
 
-	/* Capstone 4 leaves out the ModRM byte of ud0 and ud1. */
-	if (insn->map == 1 && !insn->vex && (insn->opcode == 0xb9 || insn->opcode == 0xff))
-		return true;
-	for (size_t i = 0; i < MIN(size, sizeof key - 1); i++)
-		key |= (uint64_t)insn->bytes[i] << 8 * (i + 1);
-	place = &agreed[hash_word(key) >> 24];
-	if (size < sizeof key && *place == key)
-		return true;
+	/* Capstone leaves out the ModRM byte of these two. */
+	if (insn->map == MAP_0F && !insn->vex && (insn->opcode == OP_0F_UD0 || insn->opcode == OP_0F_UD1))
+		return (struct second_opinion){insn->length, .known = true};
 	/* Spare bytes let it find the instruction longer too. With them it misreads EVEX's rounding. */
-	second = disassemble(memcpy(padded, insn->bytes, insn->length), insn->vex ? insn->length : sizeof padded,
-			     insn->address);
-	/* It knows neither AVX-512 mask instructions nor all that came after them, whose layout is regular. */
-	if (second ? second->size != insn->length : insn->length > 1 && !insn->vex && insn->map == 0)
-		return false;
-	if (size < sizeof key)
-		*place = key;
-	return true;
+	memcpy(padded, insn->bytes, insn->length);
+	second = disassemble(padded, insn->vex ? insn->length : sizeof padded, insn->address);
+	if (!second)
+		return (struct second_opinion){insn->length, is_newer_instruction(insn)};
+	return (struct second_opinion){insn->length, true,
+				       compare_readings(our_reading(insn), capstones_reading(second))};
+}
+
+/*
+ * An instruction's shape is all but its displacement and its immediate, and settles how it is read. Returns the whole
+ * shape with the instruction's length, or 0 if that does not fit.
+ */
+static uint64_t shape_of(const struct insn *insn)
+{
+	bool has_sib = insn->modrm_at && !insn_rm_is_register(insn) && insn_rm(insn) == RSP;
+	size_t size = MAX(insn->opcode_at, insn->modrm_at) + 1 + has_sib;
+	uint64_t shape = insn->length;
+
+	/* 3DNow! has its opcode in the immediate's place. */
+	if (size >= sizeof shape || (insn->map == MAP_0F && insn->opcode == OP_0F_3DNOW))
+		return 0;
+	for (size_t i = 0; i < size; i++)
+		shape = shape << 8 | insn->bytes[i];
+	return shape;
+}
+
+struct second_opinion read_twice(struct code_view code)
+{
+	/* Most functions start with the same few shapes. */
+	static uint64_t agreed[512];
+	struct second_opinion opinion;
+	uint64_t shape, *slot;
+	struct insn insn;
+
+	if (!decode(code, 0, &insn))
+		return (struct second_opinion){0};
+	shape = shape_of(&insn);
+	slot = &agreed[hash_word(shape) % COUNT_OF(agreed)];
+	if (shape && *slot == shape)
+		return (struct second_opinion){insn.length, .known = true};
+	opinion = ask_capstone(&insn);
+	if (opinion.known && !opinion.disagreement)
+		*slot = shape;
+	return opinion;
+}
+
+size_t instruction_length(struct code_view code)
+{
+	struct insn insn;
+
+	return decode(code, 0, &insn) ? insn.length : 0;
+}
+
+size_t format_as_data(struct code_view code, char *text, size_t size)
+{
+	size_t length = instruction_length(code);
+
+	return format_bytes(code.bytes, length ? length : 1, text, size);
 }

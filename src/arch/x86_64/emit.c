@@ -2,6 +2,7 @@
 
 #define EMIT(code, ...) emit_bytes(code, (const uint8_t[]){__VA_ARGS__}, sizeof((const uint8_t[]){__VA_ARGS__}))
 #define REX_W 0x48
+#define NOTRACK 0x3e
 
 static void emit_32(struct code *code, uint32_t value)
 {
@@ -43,6 +44,7 @@ void emit_label(struct code *code, size_t branch)
 	if (code->size - branch > INT8_MAX)
 		code_fail(code, "its detour would be too large");
 	code->bytes[branch - 1] = code->size - branch;
+	code_follow(code, branch - 1);
 }
 
 void emit_jmp(struct code *code, uintptr_t target)
@@ -56,8 +58,8 @@ void emit_jmp_anywhere(struct code *code, uintptr_t target)
 	if (distance(code_here(code), target) < ARCH_REACH) {
 		emit_jmp(code, target);
 	} else {
-		emit_jmp_memory(code, RIP, 0);
-		emit_bytes(code, &target, sizeof target);
+		emit_jmp_untracked(code, RIP, 0);
+		emit_literal(code, target);
 	}
 }
 
@@ -79,9 +81,15 @@ void emit_jmp_memory(struct code *code, enum gpr base, int32_t offset)
 	emit_operand(code, 4, base, offset);
 }
 
-void emit_call_memory(struct code *code, enum gpr base, int32_t offset)
+void emit_jmp_untracked(struct code *code, enum gpr base, int32_t offset)
 {
-	EMIT(code, 0xff);
+	EMIT(code, NOTRACK, 0xff);
+	emit_operand(code, 4, base, offset);
+}
+
+void emit_call_untracked(struct code *code, enum gpr base, int32_t offset)
+{
+	EMIT(code, NOTRACK, 0xff);
 	emit_operand(code, 2, base, offset);
 }
 
@@ -89,32 +97,40 @@ void emit_push_memory(struct code *code, enum gpr base, int32_t offset)
 {
 	EMIT(code, 0xff);
 	emit_operand(code, 6, base, offset);
+	code_moved_sp(code, -8);
 }
 
 void emit_push(struct code *code, enum gpr reg)
 {
 	EMIT(code, 0x50 | reg);
+	code_moved_sp(code, -8);
+	if (reg == RAX || reg == RCX)
+		code_saved(code, reg == RCX, 0);
 }
 
 void emit_pop(struct code *code, enum gpr reg)
 {
 	EMIT(code, 0x58 | reg);
+	code_moved_sp(code, 8);
 }
 
 void emit_move_sp(struct code *code, int32_t by)
 {
 	EMIT(code, REX_W, 0x8d);
 	emit_operand(code, RSP, RSP, by);
+	code_moved_sp(code, by);
 }
 
 void emit_add(struct code *code, enum gpr reg, int8_t value)
 {
 	EMIT(code, REX_W, 0x83, 0xc0 | reg, value);
+	code_moved_sp(code, reg == RSP ? value : 0);
 }
 
 void emit_subtract(struct code *code, enum gpr reg, int8_t value)
 {
 	EMIT(code, REX_W, 0x83, 0xe8 | reg, value);
+	code_moved_sp(code, reg == RSP ? -value : 0);
 }
 
 void emit_move(struct code *code, enum gpr to, enum gpr from)
@@ -194,11 +210,6 @@ void emit_endbr(struct code *code)
 	EMIT(code, 0xf3, 0x0f, 0x1e, 0xfa);
 }
 
-void emit_int3(struct code *code)
-{
-	EMIT(code, 0xcc);
-}
-
 void emit_nops(struct code *code, size_t size)
 {
 	/* nopw 0(%rax,%rax), with as many prefixes as every processor takes at full speed */
@@ -261,11 +272,12 @@ void emit_push_target(struct code *code, const struct insn *insn, int32_t lowere
 	if (memory.base == RSP) {
 		EMIT(code, 0xff, 2 << 6 | 6 << 3 | RSP, modrm[1]);
 		emit_32(code, memory.displacement + lowered);
-		return;
+	} else {
+		EMIT(code, 0xff, (modrm[0] & 0xc7) | 6 << 3);
+		if (memory.base == RIP)
+			emit_rel32(code, insn_end(insn) + memory.displacement, 0);
+		else
+			emit_bytes(code, modrm + 1, insn->length - insn->modrm_at - 1);
 	}
-	EMIT(code, 0xff, (modrm[0] & 0xc7) | 6 << 3);
-	if (memory.base == RIP)
-		emit_rel32(code, insn_end(insn) + memory.displacement, 0);
-	else
-		emit_bytes(code, modrm + 1, insn->length - insn->modrm_at - 1);
+	code_moved_sp(code, -8);
 }

@@ -15,7 +15,11 @@ void emit_jmp_anywhere(struct code *code, uintptr_t target);
 void emit_jcc(struct code *code, unsigned condition, uintptr_t target);
 void emit_xbegin(struct code *code, uintptr_t target);
 void emit_jmp_memory(struct code *code, enum gpr base, int32_t offset);
-void emit_call_memory(struct code *code, enum gpr base, int32_t offset);
+
+/* These two go through memory as well, to code that needs no landing pad. */
+void emit_jmp_untracked(struct code *code, enum gpr base, int32_t offset);
+void emit_call_untracked(struct code *code, enum gpr base, int32_t offset);
+
 void emit_push_memory(struct code *code, enum gpr base, int32_t offset);
 void emit_push(struct code *code, enum gpr reg);
 void emit_pop(struct code *code, enum gpr reg);
@@ -34,7 +38,6 @@ void emit_increment(struct code *code, enum gpr base, int32_t offset);
 void emit_flags_to_ax(struct code *code);
 void emit_flags_from_ax(struct code *code);
 void emit_endbr(struct code *code);
-void emit_int3(struct code *code);
 void emit_nops(struct code *code, size_t size);
 
 /* Copies an instruction at the same length, so that its memory operand means what it did in place. */

@@ -37,13 +37,14 @@
 #define F_X87_CONTROL (F_CS + 6)
 #define F_NEXT 232
 #define F_RAX 240
-#define F_CALL_SP (F_NEXT - 40) /* where a bare routine's pushes end */
+#define F_CALL_SP (F_NEXT - 40) /* where a minimal routine's pushes end */
 #define F_SIZE 248
 #define F_TOP (F_SIZE + RED_ZONE) /* the program's stack pointer */
 
 #define EXIT_NEXT 0
 #define EXIT_STUB 1
 #define EXIT_JUMP 2
+#define EXIT_UNSTACKING 3 /* with the count in F_CS */
 
 /*
  * A routine leaves by `jmp *next`, with every register restored but rsp, which is still this far down so that `next`
@@ -54,11 +55,11 @@
 #define RESUME_SIZE 5
 
 #define ARCH_STUB_SIZE 32
-#define ARCH_STUB_RETURN 9
+#define ARCH_STUB_RETURN 10
 #define POOL_SIZE (RETURN_SLOTS * ARCH_STUB_SIZE)
 
 /* For the spare routines of fast.S, and their struct spare. */
-#define EMPTY_ROOM 0xcc
+#define EMPTY_GAP 0xcc /* what fills the gap for a handler until one is copied there */
 #define SPARE_HANDLER 24
 #define SPARE_FIRST_WORD 32
 
@@ -128,6 +129,11 @@ static inline uintptr_t frame_call_sp(const struct frame *frame)
 	return (uintptr_t)frame + F_CALL_SP;
 }
 
+static inline size_t frame_extra_stack(void)
+{
+	return 0;
+}
+
 static inline uintptr_t frame_return_address(struct frame *frame)
 {
 	return *frame_top(frame);
@@ -148,6 +154,13 @@ static inline void frame_exit_through(struct frame *frame, uintptr_t resume, uin
 	frame->pc = resume;
 	frame->next = stub;
 	frame->exit = EXIT_STUB;
+}
+
+static inline void frame_exit_unstacking(struct frame *frame, uintptr_t resume, unsigned count)
+{
+	frame->next = resume;
+	frame->cs = count;
+	frame->exit = EXIT_UNSTACKING;
 }
 
 static inline uintptr_t frame_skip(struct frame *frame)

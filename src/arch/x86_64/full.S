@@ -1,14 +1,14 @@
 /*
  * The fast routines for full handlers. hit.S includes them among the general ones, since their handlers can unwind.
- * They fill in the frame but for what registers.c adds on demand, and leave it to hit.c to finish a hit whose handler
- * asked for anything.
+ * They fill in the frame but for what registers.c adds on demand, and leave it to the core to finish a hit whose
+ * handler asked for anything.
  */
 #include "steps.h"
 #include "vector_steps.h"
 
 /* pushf is slow, so scasb tells of the direction flag. That gives up, since a compiler's call never has it set. */
-.macro FULL name
-	FRAMED \name
+.macro FULL name,pad
+	FRAMED \name,\pad
 	.cfi_personality 0x1b,hit_personality
 	mov %rsp,%rdi
 	scasb
@@ -97,7 +97,7 @@ FULL enter_full_return
 	FIND_SLOT_RARELY
 	FRAMED_GIVE_UP enter_full_return,enter_general
 
-FULL leave_full
+FULL leave_full,endbr64
 	CLOSE_CALL PATH_FULL_RETURN
 	FULL_CALL leave_full,HOOK_ON_RETURN,PHASE_RETURN
 	jnz 7f

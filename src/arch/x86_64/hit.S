@@ -50,6 +50,9 @@ FUNCTION \name
 	.else
 	CFA_AT ENTERED + 8
 	.endif
+	.ifc \name,leave_general
+	endbr64
+	.endif
 	.ifc \name,after_general
 	/* The pc that the instruction led to has been pushed too. */
 	.cfi_signal_frame
@@ -76,15 +79,30 @@ FUNCTION \name
 	cld
 1:	mov %rbx,%rdi
 	mov %rax,%rsi
+	.ifc \name,inside_general
+	/* An unwinder takes one address off a shadow stack for each frame, and no call has made this one. */
+	call 8f
+	jmp .Lexit_\name
+8:	push %rax
 	call \core
+	pop %rax
+	ret
+	.else
+	call \core
+	.endif
 .Lexit_\name:
 	RESTORE_ALL
 	cmpb $EXIT_STUB,F_EXIT(%rsp)
 	ja 5f
 	je exit_through_stub
-	LEAVE_WITH_FLAGS EXIT_TO_NEXT
+6:	LEAVE_WITH_FLAGS EXIT_TO_NEXT
+5:	cmpb $EXIT_JUMP,F_EXIT(%rsp)
+	je 7f
+	mov F_CS(%rsp),%eax
+	incsspq %rax
+	jmp 6b
 	/* iretq sets the pc, the flags and the stack pointer at once, and needs no register to do it. */
-5:	mov %cs,%eax
+7:	mov %cs,%eax
 	mov %rax,F_CS(%rsp)
 	mov %ss,%eax
 	mov %rax,F_SS(%rsp)

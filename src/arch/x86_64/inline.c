@@ -9,10 +9,10 @@
 /* In fast.S, and ended by one that stands for nothing. */
 extern struct spare {
 	hit_routine *stands_for, *routine;
-	const uint8_t *room;
-	uintptr_t handler; /* 0 until it is taken, which is for good: a thread may be stopped in it for any time */
-	uint64_t first_word;
-	size_t room_size;
+	const uint8_t *gap;  /* in the routine, for the copy */
+	uintptr_t handler;   /* 0 until it is taken, which is for good: a thread may be stopped in it for any time */
+	uint64_t first_word; /* 0 while the copy must not run */
+	size_t gap_size, handler_size;
 } spares[];
 
 HOT_OFFSET(spare, handler, SPARE_HANDLER);
@@ -40,7 +40,8 @@ static unsigned register_bit(unsigned reg)
 	}
 }
 
-/* For the instructions that handler.c allows a light handler. A shift by cl means nothing unless another sets it. */
+/* For the instructions that handler_analysis.c allows a light handler. A shift by cl means nothing unless another sets
+ * it. */
 static unsigned registers_used(const struct insn *insn)
 {
 	const cs_insn *decoded;
@@ -93,21 +94,21 @@ static bool is_brief(struct code_view *handler, unsigned *used)
 }
 
 /* The program's data may be out of the copy's reach, so a register that the handler leaves alone points near it. */
-static void copy_handler(struct code *room, struct code_view handler, unsigned used)
+static void copy_handler(struct code *copy, struct code_view handler, unsigned used)
 {
 	enum gpr base = !(used >> RCX & 1) ? RCX : !(used >> RSI & 1) ? RSI : NO_REGISTER;
 	struct insn insn;
 
 	if (base != NO_REGISTER)
-		emit_move(room, base, RDX);
+		emit_move(copy, base, RDX);
 	for (size_t at = 0; decode(handler, at, &insn); at += insn.length)
-		emit_copy_based(room, &insn, base, handler.address);
+		emit_copy_based(copy, &insn, base, handler.address);
 }
 
 static struct spare *find_spare(hit_routine *routine, uintptr_t handler, size_t size)
 {
 	for (struct spare *spare = spares; spare->stands_for; spare++)
-		if (spare->stands_for == routine && spare->room_size >= size &&
+		if (spare->stands_for == routine && spare->gap_size >= size &&
 		    (!spare->handler || spare->handler == handler))
 			return spare;
 	return NULL;
@@ -115,25 +116,33 @@ static struct spare *find_spare(hit_routine *routine, uintptr_t handler, size_t 
 
 bool arch_inline(hit_routine *routine, struct code_view handler, struct inlining *inlining)
 {
-	struct code room = {.bytes = inlining->bytes, .capacity = INLINE_MAX};
+	struct code copy = {.bytes = inlining->bytes, .capacity = INLINE_MAX};
 	struct spare *spare;
 	unsigned used;
 
 	if (!find_spare(routine, handler.address, 0) || handler.size < sizeof spare->first_word ||
 	    !is_brief(&handler, &used))
 		return false;
-	copy_handler(&room, handler, used);
-	spare = room.error ? NULL : find_spare(routine, handler.address, room.size);
+	copy_handler(&copy, handler, used);
+	spare = copy.error ? NULL : find_spare(routine, handler.address, copy.size);
 	if (!spare)
 		return false;
-	emit_nops(&room, spare->room_size - room.size);
+	emit_nops(&copy, spare->gap_size - copy.size);
 	/* The program may have rewritten the handler since. */
-	if (*spare->room != EMPTY_ROOM && memcmp(spare->room, room.bytes, room.size) != 0)
+	if (*spare->gap != EMPTY_GAP && memcmp(spare->gap, copy.bytes, copy.size) != 0)
 		return false;
 	spare->handler = handler.address;
+	spare->handler_size = handler.size + 1;
 	memcpy(&spare->first_word, handler.bytes, sizeof spare->first_word);
 	inlining->routine = spare->routine;
-	inlining->room = (uintptr_t)spare->room;
-	inlining->size = room.size;
+	inlining->copy_at = (uintptr_t)spare->gap;
+	inlining->size = copy.size;
 	return true;
+}
+
+void arch_stop_inlining(uintptr_t address)
+{
+	for (struct spare *spare = spares; spare->stands_for; spare++)
+		if (address - spare->handler < spare->handler_size)
+			STORE(spare->first_word, 0);
 }

@@ -34,10 +34,10 @@ int arch_register_number(const char *name)
 			if (strcmp(name, integers[reg].names[width]) == 0)
 				return (int)reg;
 	if (*name >= 'x' && *name <= 'z')
-		return numbered(name + 1, "mm", FIRST_VECTOR, 32);
+		return numbered_register(name + 1, "mm", FIRST_VECTOR, 32);
 	if (*name == 'k')
-		return numbered(name, "k", FIRST_MASK, 8);
-	return strcmp(name, "mxcsr") == 0 ? MXCSR : numbered(name, "st", FIRST_X87, 8);
+		return numbered_register(name, "k", FIRST_MASK, 8);
+	return strcmp(name, "mxcsr") == 0 ? MXCSR : numbered_register(name, "st", FIRST_X87, 8);
 }
 
 static uint8_t *low_vector(struct vectors *vectors, size_t n)

@@ -1,6 +1,6 @@
 #include "arch/common/relocate.h"
 
-#include "disassembler.h"
+#include "opcodes.h"
 
 /* In hit.S. It is entered like hot_site.enter, but with the next pc pushed as well. */
 void after_general(void);
@@ -13,9 +13,10 @@ const char *relocate_refused(const struct insn *insn)
 		return "a breakpoint is there, perhaps a debugger's";
 	if (insn->flow == FLOW_FAR)
 		return "it is a far branch";
-	if (insn_calls(insn) && arch_returns_refused())
+	if (insn_calls(insn) && must_suit_shadow_stack())
 		return "a moved call would not match the hardware shadow stack";
-	if (insn_memory(insn, &memory) && memory.base == RIP && memchr(insn->bytes, 0x67, insn->opcode_at))
+	if (insn_memory(insn, &memory) && memory.base == RIP &&
+	    memchr(insn->bytes, PREFIX_ADDRESS_SIZE, insn->opcode_at))
 		return "it has a 32-bit pc-relative operand";
 	return NULL;
 }
@@ -53,7 +54,7 @@ static void leave_through_stack(struct code *code, const struct detour_request *
 		end_after(code, request);
 	} else {
 		emit_move_sp(code, 8);
-		emit_jmp_memory(code, RSP, -8);
+		emit_jmp_untracked(code, RSP, -8);
 	}
 }
 
@@ -70,12 +71,12 @@ static void relocate_conditional(struct code *code, const struct detour_request 
 	size_t taken, not_taken;
 
 	if (insn->flow == FLOW_BRANCH && !request->after) {
-		emit_jcc(code, insn->opcode & 15, insn_target(insn));
+		emit_jcc(code, insn_condition(insn), insn_target(insn));
 		return;
 	}
 	if (insn->flow == FLOW_LOOP)
 		emit_bytes(code, insn->bytes, insn->opcode_at);
-	taken = emit_forward(code, insn->flow == FLOW_LOOP ? insn->opcode : 0x70 | (insn->opcode & 15));
+	taken = emit_forward(code, insn->flow == FLOW_LOOP ? insn->opcode : OP_JCC_SHORT | insn_condition(insn));
 	not_taken = emit_forward(code, JMP_SHORT);
 	emit_label(code, taken);
 	leave_to(code, request, insn_target(insn));
@@ -126,7 +127,7 @@ void relocate(struct code *code, const struct detour_request *request, struct de
 	struct code_view original = {request->original, request->span, request->address};
 	struct insn insn = {0};
 
-	if (request->after && arch_returns_refused())
+	if (request->after && must_suit_shadow_stack())
 		code_fail(code, "a handler after an instruction would not match the hardware shadow stack");
 	for (size_t offset = 0; offset < request->span; offset += insn.length) {
 		if (!decode(original, offset, &insn)) {
@@ -135,9 +136,8 @@ void relocate(struct code *code, const struct detour_request *request, struct de
 		}
 		if (offset && offset <= COUNT_OF(layout->inner))
 			layout->inner[offset - 1] = code->size - layout->body + 1;
-		if (!disassembler_agrees(&insn))
-			code_fail(code, "Capstone does not read the instruction as we do");
 		relocate_one(code, request, &insn);
+		code->state.pc = (int16_t)(offset + insn.length);
 		/* The span is then a sled of nops, which can be entered anywhere. */
 		if (request->after)
 			break;

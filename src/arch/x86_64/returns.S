@@ -1,9 +1,10 @@
 /*
- * The return stubs' room, and the one FDE that lets any unwinder cross them. detour.c has a stub's instructions.
+ * The return stubs' pool, and the one FDE that lets any unwinder cross them. detour.c has a stub's instructions.
  *
  * A stub's frame is empty, which libgcc accepts only of a signal frame. After a signal frame unwinders do not step back
  * into the call, so the return address is given minus one.
  */
+#include "arch/common/return_pool.h"
 #include "asm.h"
 
 #define DW_OP_rsp DW_OP_breg(DWARF_RSP), 0
@@ -14,17 +15,9 @@
 	DW_OP_rip, DW_OP_lit(ARCH_STUB_SIZE - 1), DW_OP_and, DW_OP_lit(offset), compare, DW_OP_const1u, depth, \
 	DW_OP_mul, DW_OP_plus
 
-	.section .bss.return_pool,"aw",@nobits
-	.type arch_return_pool,@object
-	.p2align 6
-LABEL arch_return_pool
-	.cfi_startproc
-	.cfi_signal_frame
-	.cfi_escape DW_CFA_def_cfa_expression, 42, DW_OP_rsp, ADD_IF(DW_OP_lt, 5, (EXIT_DEPTH + 8)), \
-		ADD_IF(DW_OP_ge, 15, 8), ADD_IF(DW_OP_ge, 20, RED_ZONE), ADD_IF(DW_OP_ge, 21, 8)
-	.cfi_escape DW_CFA_val_expression, DWARF_RIP, 14, DW_OP_rip, DW_OP_const1s, (256 - ARCH_STUB_SIZE), DW_OP_and, \
+BEGIN_STUB_RULES DWARF_RIP
+	RULE_BYTES DW_CFA_def_cfa_expression, 42, DW_OP_rsp, ADD_IF(DW_OP_lt, 5, (EXIT_DEPTH + 8)), \
+		ADD_IF(DW_OP_ge, 16, 8), ADD_IF(DW_OP_ge, 21, RED_ZONE), ADD_IF(DW_OP_ge, 22, 8)
+	RULE_BYTES DW_CFA_val_expression, DWARF_RIP, 14, DW_OP_rip, DW_OP_const1s, (256 - ARCH_STUB_SIZE), DW_OP_and, \
 		DW_OP_const4u, BYTES4(POOL_SIZE + SLOT_CALLER), DW_OP_plus, DW_OP_deref, DW_OP_lit(1), DW_OP_minus
-	.skip RETURN_POOL_ALIGN + POOL_SIZE
-	.cfi_endproc
-	.skip RETURN_SLOTS * SLOT_SIZE
-	.size arch_return_pool,.-arch_return_pool
+END_STUB_RULES

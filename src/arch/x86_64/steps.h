@@ -9,14 +9,19 @@
 
 /* clang-format off */
 .macro THREAD reg
+#ifdef AGENT
+	mov %fs:ARCH_SPARE_THREAD_WORD,%\reg
+#else
 	mov hot_thread@gottpoff(%rip),%\reg
 	mov %fs:(%\reg),%\reg
+#endif
 .endm
 
-/* At a function's entry or return. */
-.macro ROUTINE name
+/* At a function's entry or return. The second kind needs a landing pad, since a stub has no room for `notrack`. */
+.macro ROUTINE name,pad
 	FUNCTION \name
 	CFA_AT ENTERED + 8
+	\pad
 .endm
 
 .macro FLAGS_TO_AX
@@ -30,23 +35,31 @@
 	sahf
 .endm
 
-/* The order of the store and the load is argued in wait.c. */
+/* The order of the store and the load is argued in grace_period.c. */
 .macro MARK path
 	THREAD rdi
+#ifdef AGENT
+	test %rdi,%rdi
+	jz 9f
+#endif
 	cmpq $0,THREAD_MARK(%rdi)
 	jne 9f
 	imul $1 << MARK_FRAME_SHIFT,%rsp,%rax
 	or SITE_TAG(%rcx),%ax
 	mov %rax,THREAD_MARK(%rdi)
 	mov SITE_SOLE(%rcx),%rax
-	cmpb $\path,HOOK_KEY + KEY_PATH_SHIFT / 8(%rax)
+	cmpb $(\path),HOOK_KEY + KEY_PATH_SHIFT / 8(%rax)
 	jne 8f
 .endm
 
 /* Takes the return address in rdx, and leaves its slot in rsi. */
 .macro FIND_SLOT
 	lea (%rdx,%rcx),%esi
+#if RETURN_BUCKET_BITS == 16
 	movzwl %si,%esi
+#else
+	and $(RETURN_BUCKETS - 1),%esi
+#endif
 	lea return_buckets(%rip),%rax
 	mov (%rax,%rsi,4),%esi
 10:	add return_slots(%rip),%rsi
@@ -89,9 +102,9 @@
 	mov %r8,F_STACK_ARGS(%rsp)
 .endm
 
-/* All but bare handlers get the frame, filled in as far as struct probe_hit goes. */
-.macro FRAMED name
-	ROUTINE \name
+/* All but minimal handlers get the frame, filled in as far as struct probe_hit goes. */
+.macro FRAMED name,pad
+	ROUTINE \name,\pad
 	MOVE_SP -F_RAX
 	REMEMBER_STATE
 	SCRATCH SAVE_ONE

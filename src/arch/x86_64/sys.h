@@ -3,6 +3,8 @@
 
 #include <stdint.h>
 
+#define ARCH_FLOATS_TAKE_ARGUMENT_SLOTS 0
+
 /* Returns a negative errno on failure. */
 static inline long arch_syscall(long number, long a, long b, long c, long d, long e, long f)
 {
@@ -15,8 +17,33 @@ static inline long arch_syscall(long number, long a, long b, long c, long d, lon
 	return number;
 }
 
+#define ARCH_CLOCK_SOURCE "tsc" /* what Linux calls that counter */
+
 /* A counter that runs at a constant rate, in step on all cores. */
 static inline uint64_t arch_ticks(void)
 {
 	return __builtin_ia32_rdtsc();
 }
+
+/* From the thread pointer: to where glibc keeps the thread's blocks of data, and to a block with a fixed place. */
+#define ARCH_TLS_BLOCKS 8
+#define ARCH_STATIC_TLS(place) (-(place))
+
+/* Sets a word to a variable's distance from the thread pointer. */
+#define ARCH_TLS_RELOCATION R_X86_64_TPOFF64
+
+/* What the offsets of thread-local data count from. */
+static inline uintptr_t arch_thread_pointer(void)
+{
+	uintptr_t pointer;
+
+	__asm__("mov %%fs:0,%0" : "=r"(pointer));
+	return pointer;
+}
+
+/* For arch/caught_load.h. Each load extends with zeros, from the address %2 into %0. */
+#define ARCH_LOAD_1 "movzbl (%2),%k0"
+#define ARCH_LOAD_2 "movzwl (%2),%k0"
+#define ARCH_LOAD_4 "movl (%2),%k0"
+#define ARCH_LOAD_8 "movq (%2),%0"
+#define ARCH_NOTE_LOADED "movl $1,%k1"

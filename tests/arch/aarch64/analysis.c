@@ -3,7 +3,7 @@
 #include <sys/syscall.h>
 
 #include "arch/arch.h"
-#include "arch/remote.h"
+#include "arch/ptrace_call.h"
 #include "base/util.h"
 #include "support.h"
 #include "wreckers.h"
@@ -22,15 +22,16 @@ static size_t read_nothing(uintptr_t address, uint8_t *bytes, size_t size)
 TEST(each_handler_gets_the_cheapest_path_that_is_safe)
 {
 	static const int paths[] = {[NEEDS_FULL] = PATH_FULL,
-				    [NEEDS_BARE] = PATH_BARE,
-				    [NEEDS_LEAN] = PATH_LEAN,
-				    [NEEDS_LIGHT] = PATH_LIGHT};
+				    [NEEDS_MINIMAL] = PATH_MINIMAL,
+				    [NEEDS_LIGHT] = PATH_LIGHT,
+				    [NEEDS_WIDE] = PATH_WIDE,
+				    [NEEDS_ATOMIC] = PATH_ATOMIC};
 
 	assert_true(wreckers_end - wreckers > 20);
 	for (const struct wrecker *wrecker = wreckers; wrecker < wreckers_end; wrecker++)
 		if (arch_classify_handler(wrecker->handler, read_code) != paths[wrecker->path])
 			fail_msg("%s gets path %d", wrecker->name, arch_classify_handler(wrecker->handler, read_code));
-	assert_int_equal(arch_classify_handler(wreck_bare, read_nothing), PATH_FULL);
+	assert_int_equal(arch_classify_handler(wreck_minimal, read_nothing), PATH_FULL);
 	assert_int_equal(arch_classify_handler(wreck_sve, read_code), PATH_FULL);
 }
 
@@ -45,21 +46,23 @@ static void uses_atomics(struct probe_hit *hit, void *data)
 TEST(outline_atomics_and_the_clock_stay_light)
 {
 	assert_int_not_equal(arch_classify_handler(uses_atomics, read_code), PATH_FULL);
-	assert_int_not_equal(arch_classify_handler(tally_entry, read_code), PATH_FULL);
+	assert_in_range(arch_classify_handler(tally_entry, read_code), PATH_MINIMAL, PATH_ATOMIC);
 }
 
 TEST(a_system_call_is_light_only_without_scalable_vectors)
 {
 	bool scalable = getauxval(AT_HWCAP) & HWCAP_SVE || getauxval(AT_HWCAP2) >> 23 & 1;
 
-	assert_null(arch_init());
-	assert_int_equal(arch_classify_handler(makes_a_system_call, read_code), scalable ? PATH_FULL : PATH_LIGHT);
+	assert_null(arch_init((ptrdiff_t)((uintptr_t)&errno - arch_thread_pointer())));
+	assert_int_equal(arch_classify_handler(makes_a_system_call, read_code), scalable ? PATH_FULL : PATH_WIDE);
 }
 
 TEST(a_symbolic_operand_ignores_its_page_register)
 {
 	struct operand operand;
 
+	assert_true(arch_parse_operand("[x0, w1, sxtw 2]", &operand));
+	assert_true(operand.index_form == INDEX_SIGNED_32 && operand.scale == 4);
 	assert_true(arch_parse_operand("[x3, #:lo12:counter+8]", &operand));
 	assert_true(operand.memory && operand.base < 0 && operand.index < 0);
 	assert_string_equal(operand.symbol, "counter");
@@ -78,7 +81,7 @@ TEST(malformed_operands_are_refused)
 		"x31",
 		"5x",
 		"-",
-		"[x0, w1, sxtw]",
+		"[x0, w1]",
 		"[x0, x1, lsl 9]",
 		"[x0, x1, lsl]",
 		"[x0, :lo12:]",

@@ -1,4 +1,4 @@
-/* The fast routines do what src/core/hit.c does. Each handler has a twin that needs one more register saved. */
+/* The fast routines do what the core's dispatch.c does. Each handler has a twin that needs more registers saved. */
 #include "support.h"
 
 #define CALLS 4
@@ -6,23 +6,33 @@
 /* clang-format off */
 __asm__(".text\n.p2align 2\n"
 	ASM_FUNCTION(sums, "ldr x9,[sp]; add x0,x0,x7; add x0,x0,x9; ret")
-	ASM_FUNCTION(jumps_to_sums, "b sums"));
+	ASM_FUNCTION(jumps_to_sums, "b sums")
+	/* These two are light with any compiler. They add up the last argument, the call data's ends, and the result. */
+	ASM_FUNCTION(keep_last_argument, "ldr x2,[x0,#56]; ldr x0,[x0,#96]; ldr x3,[x0]; add x2,x2,x3;"
+		"ldr x3,[x0,#40]; add x2,x2,x3; str x2,[x0]; str x2,[x0,#40]; ret")
+	ASM_FUNCTION(add_kept_and_result, "ldr x2,[x0,#64]; ldr x0,[x0,#96]; ldr x3,[x0]; add x2,x2,x3;"
+		"ldr x3,[x0,#40]; add x2,x2,x3; ldr x3,[x1]; add x2,x2,x3; str x2,[x1]; ret")
+	ASM_FUNCTION(add_result, "ldr x2,[x0,#64]; ldr x3,[x1]; add x2,x2,x3; str x2,[x1]; ret")
+	/* Its two calls are so far apart that their return slots share a bucket. */
+	ASM_FUNCTION(calls_sums_twice, "stp xzr,x30,[sp,#-16]!; bl sums; b 1f; .skip 65536 - 8; 1: bl sums;"
+		"ldp xzr,x30,[sp],#16; ret"));
 /* clang-format on */
 typedef long nine(long, long, long, long, long, long, long, long, long);
-nine sums, jumps_to_sums;
+nine sums, jumps_to_sums, calls_sums_twice;
+probe_handler keep_last_argument, add_kept_and_result, add_result;
 
 #define TWINS(name)                                                                                \
 	static inline __attribute__((always_inline)) void name(struct probe_hit *hit, long *seen); \
-	static void lean_##name(struct probe_hit *hit, void *seen)                                 \
+	static void light_##name(struct probe_hit *hit, void *seen)                                \
 	{                                                                                          \
 		name(hit, seen);                                                                   \
 	}                                                                                          \
-	static void light_##name(struct probe_hit *hit, void *seen)                                \
+	static void wide_##name(struct probe_hit *hit, void *seen)                                 \
 	{                                                                                          \
 		__asm__ volatile("mov x12,#0" : : : "x12");                                        \
 		name(hit, seen);                                                                   \
 	}                                                                                          \
-	static probe_handler *const name##_twins[] = {lean_##name, light_##name};                  \
+	static probe_handler *const name##_twins[] = {light_##name, wide_##name};                  \
 	static inline void name(struct probe_hit *hit, long *seen)
 
 TWINS(edit)
@@ -105,4 +115,29 @@ TEST(call_data_starts_zeroed_and_reaches_the_return)
 {
 	for (int twin = 0; twin < 2; twin++)
 		check(remember_twins[twin], scale_twins[twin], 183, 2);
+}
+
+TEST(a_light_handler_has_its_call_data_through_tail_calls_and_shared_buckets)
+{
+	for (int has_data = 0; has_data < 2; has_data++) {
+		long sum = 0, kept = has_data ? 2 * 8 : 0;
+		struct probe_opts opts = has_data ? handlers(keep_last_argument, add_kept_and_result, &sum)
+						  : handlers(NULL, add_result, &sum);
+		struct probe *inner, *outer;
+
+		opts.call_data_size = has_data ? 48 : 0;
+		inner = attach("sums", opts);
+		outer = attach("jumps_to_sums", opts);
+		for (int i = 0; i < CALLS; i++) {
+			sum = 0;
+			assert_int_equal(call(jumps_to_sums), 18);
+			assert_int_equal(sum, 2 * (18 + kept));
+			sum = 0;
+			assert_int_equal(call(calls_sums_twice), 17);
+			assert_int_equal(sum, 9 + 17 + 2 * kept);
+		}
+		assert_int_equal(info_of(inner).missed + info_of(outer).missed, 0);
+		detach(inner);
+		detach(outer);
+	}
 }

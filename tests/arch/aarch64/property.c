@@ -153,7 +153,7 @@ static void displace_directly(struct sequence *sequence)
 		size_t size;
 
 		memcpy(request.original, site, sizeof *site);
-		assert_null(arch_build_detour(&request, (uintptr_t)detour, detour, &size, &layout));
+		assert_null(arch_build_detour(&request, (uintptr_t)detour, detour, &size, &layout, NULL));
 		arch_encode_hop((uint8_t *)site, (uintptr_t)site, (uintptr_t)detour);
 		detour += size;
 	}

@@ -1,5 +1,6 @@
 /* BTI, pointer authentication and memory tags stay in force under probes. */
 #include <execinfo.h>
+#include <link.h>
 #include <signal.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
@@ -392,4 +393,97 @@ TEST(tagged_pointers_and_stacks_keep_their_tags)
 	swapcontext(&outer, &inner);
 	assert_int_equal(*tagged_data, 6);
 	assert_int_equal(signal_from([] { ++*(volatile char *)((uintptr_t)tagged_data ^ TAG(1)); }), SIGSEGV);
+}
+
+extern "C" TARGET long has_no_frame(long a)
+{
+	return a + 1;
+}
+
+extern "C" TARGET long looks_at_its_caller(long a)
+{
+	return a + (__builtin_return_address(0) != nullptr);
+}
+
+/* The system's files in the library may have no landing pads, so it is guarded only while hits run. */
+static void guard_the_library(bool on)
+{
+	dl_iterate_phdr(
+		[](dl_phdr_info *info, size_t, void *protection) {
+			for (const ElfW(Phdr) *header = info->dlpi_phdr;
+			     strstr(info->dlpi_name, "libprobe.so") && header < info->dlpi_phdr + info->dlpi_phnum;
+			     header++)
+				if (header->p_type == PT_LOAD && header->p_flags & PF_X) {
+					uintptr_t start = info->dlpi_addr + header->p_vaddr,
+						  page = start & -getpagesize();
+
+					assert_int_equal(mprotect((void *)page, start - page + header->p_memsz,
+								  (int)(intptr_t)protection),
+							 0);
+				}
+			return 0;
+		},
+		(void *)(intptr_t)(PROT_READ | PROT_EXEC | (on ? PROT_BTI : 0)));
+}
+
+TEST(the_librarys_routines_have_landing_pads)
+{
+	probe_handler *reads = [](probe_hit *hit, void *) { tally.entries += (long)probe_arg(hit, 0); };
+	probe_handler *skips = [](probe_hit *hit, void *) { probe_skip(hit, 2); };
+	probe_handler *const kinds[] = {nullptr, tally_entry, reads, skips, rude_entry};
+
+	need_bti_and_pac();
+	for (probe_handler *kind : kinds) {
+		for (bool returns : {false, true}) {
+			struct probe_opts opts =
+				handlers(kind, returns ? kind == skips ? reads : kind : nullptr, &tally);
+			struct probe *probes[] = {attach("has_no_frame", opts), attach("looks_at_its_caller", opts)};
+
+			guard_the_library(true);
+			for (int run = 0; run < 2; run++)
+				assert_int_equal(has_no_frame(1) + looks_at_its_caller(1), 4);
+			guard_the_library(false);
+			for (struct probe *probe : probes)
+				detach(probe);
+		}
+	}
+}
+
+static bool is_guarded_in_smaps(const void *page)
+{
+	FILE *file = fopen("/proc/self/smaps", "r");
+	bool is_reached = false;
+	char line[512] = "", start[32];
+
+	snprintf(start, sizeof start, "%lx-", (unsigned long)page);
+	while (fgets(line, sizeof line, file) && !(is_reached && strncmp(line, "VmFlags:", 8) == 0))
+		is_reached |= strncmp(line, start, strlen(start)) == 0;
+	fclose(file);
+	return is_reached && strstr(line, " bt");
+}
+
+TEST(generated_code_stays_guarded_or_not)
+{
+	static const uint32_t code[] = {0xd503245f /* bti c */, 0x91000400 /* add x0,x0,1 */, 0xd65f03c0 /* ret */};
+	const size_t size = getpagesize();
+
+	need_bti_and_pac();
+	if (is_emulated())
+		skip_test("the emulator shows its own smaps");
+	for (int guard : {PROT_BTI, 0}) {
+		char *page =
+			(char *)mmap(nullptr, 3 * size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) +
+			size;
+		struct probe *probe;
+
+		memcpy(page, code, sizeof code);
+		__builtin___clear_cache(page, page + sizeof code);
+		assert_int_equal(mprotect(page, size, PROT_READ | PROT_EXEC | guard), 0);
+		probe = attach_at(page, handlers(nullptr, nullptr, nullptr));
+		assert_int_equal(((long (*)(long))page)(1), 2);
+		assert_int_equal(info_of(probe).hits, 1);
+		assert_int_equal(is_guarded_in_smaps(page), guard != 0);
+		detach(probe);
+		assert_int_equal(is_guarded_in_smaps(page), guard != 0);
+	}
 }

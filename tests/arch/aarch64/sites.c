@@ -16,6 +16,7 @@ __asm__(".text\n.p2align 2\n.arch armv8-a+sve\n"
 	ASM_FUNCTION(has_a_breakpoint, "nop; brk #0; ret")
 	ASM_FUNCTION(signs_with_its_pc, "nop; .inst 0xdac1a3fe; ret")
 
+	WITH_TABLE(loops_after_signing, "hint #25; .cfi_negate_ra_state; 1: subs x0,x0,#1; b.ne 1b; hint #29; .cfi_negate_ra_state; ret")
 	ASM_FUNCTION(loops_after_its_pad, "hint #34; 1: subs x0,x0,#1; b.ne 1b; ret")
 
 	ASM_FUNCTION(copies_x30, "mov x0,x30; ret")
@@ -40,7 +41,7 @@ __asm__(".text\n.p2align 2\n.arch armv8-a+sve\n"
 			     ".cfi_restore 29; .cfi_restore 30; ret; .cfi_endproc"));
 /* clang-format on */
 void increments(long *counter), marked(long a, long b), leaf(void), framed(void);
-long computes_in_x30(long value), loops_after_its_pad(long passes);
+long computes_in_x30(long value), loops_after_its_pad(long passes), loops_after_signing(long passes);
 
 long table[2] = {1, 4242};
 static struct tally tally;
@@ -85,6 +86,14 @@ TEST(what_cannot_move_is_refused_with_the_reason)
 	assert_unmovable("signs_with_its_pc+4", "own address");
 }
 
+TEST(a_loop_after_signing_is_counted_as_one_call)
+{
+	struct probe *probe = attach("loops_after_signing", (struct probe_opts)PROBE_OPTS());
+
+	assert_int_equal(loops_after_signing(5), 0);
+	assert_int_equal(info_of(probe).hits, 1);
+}
+
 TEST(an_unguarded_pad_gives_way_when_a_loop_follows_it)
 {
 	struct probe *probe = count_calls("loops_after_its_pad", &tally);
@@ -101,17 +110,16 @@ TARGET void *asks_for_its_caller(void)
 	return __builtin_return_address(0);
 }
 
-TEST(functions_that_use_their_return_address_take_no_return_probe)
+TEST(functions_that_use_their_return_address_are_probed_at_their_exits)
 {
 	static const char *const names[] = {
-		"asks_for_its_caller",	   "copies_x30",     "saves_a_context",
-		"reads_its_frame_record",  "reads_its_slot", "reads_x30_on_a_side_path",
-		"reads_x30_once_restored", "libc:_setjmp",   "libc:vfork",
-		"libc:dl_iterate_phdr",	   "strips_a_copy",
+		"asks_for_its_caller",	   "copies_x30",	   "saves_a_context",
+		"reads_its_frame_record",  "reads_its_slot",	   "reads_x30_on_a_side_path",
+		"reads_x30_once_restored", "libc:dl_iterate_phdr", "strips_a_copy",
 	};
 
 	for (size_t i = 0; i < sizeof names / sizeof *names; i++)
-		assert_refused(names[i], handlers(NULL, tally_return, &tally), ENOTSUP, "caller");
+		assert_at_exits(names[i], true);
 }
 
 TEST(x30_as_a_scratch_register_is_no_obstacle)

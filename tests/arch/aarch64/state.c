@@ -75,19 +75,24 @@ TEST(registers_survive_counting)
 	check_everywhere(NULL, 0, widest_mode());
 }
 
-TEST(registers_survive_a_bare_handler)
+TEST(registers_survive_a_minimal_handler)
 {
-	check_everywhere(wreck_bare, 0, widest_mode());
-}
-
-TEST(registers_survive_a_lean_handler)
-{
-	check_everywhere(wreck_lean, 0, widest_mode());
+	check_everywhere(wreck_minimal, 0, widest_mode());
 }
 
 TEST(registers_survive_a_light_handler)
 {
 	check_everywhere(wreck_light, 0, widest_mode());
+}
+
+TEST(registers_survive_an_atomic_handler)
+{
+	check_everywhere(wreck_atomic, 0, widest_mode());
+}
+
+TEST(registers_survive_a_wide_handler)
+{
+	check_everywhere(wreck_wide, 0, widest_mode());
 }
 
 TEST(registers_survive_a_full_handler)
@@ -114,8 +119,8 @@ TEST(registers_survive_handlers_that_try_to_look_light)
 
 TEST(registers_survive_a_chain_of_tail_calls)
 {
-	attach_at(tail_caller, handlers(wreck_light, wreck_light, &hits));
-	attach_at(subject, handlers(wreck_bare, wreck_bare, &hits));
+	attach_at(tail_caller, handlers(wreck_wide, wreck_wide, &hits));
+	attach_at(subject, handlers(wreck_minimal, wreck_minimal, &hits));
 	assert_untouched(tail_caller, widest_mode(), "tail call");
 	assert_int_equal(hits, 4 * RUNS);
 }
@@ -153,7 +158,7 @@ TEST(streaming_mode_survives)
 	if (!(getauxval(AT_HWCAP2) & HWCAP2_HAS_SME))
 		skip_test("no SME");
 	check_everywhere(wreck_full, 0, MODE_STREAMING);
-	check_everywhere(wreck_light, 0, MODE_STREAMING);
+	check_everywhere(wreck_wide, 0, MODE_STREAMING);
 	check_everywhere(makes_a_system_call, 0, MODE_STREAMING);
 	check_everywhere(makes_a_careful_system_call, 0, MODE_STREAMING);
 	check_resuming(MODE_STREAMING);

@@ -1,7 +1,8 @@
 #define FULL 0
-#define BARE 1
-#define LEAN 2
-#define LIGHT 3
+#define MINIMAL 1
+#define LIGHT 2
+#define WIDE 3
+#define ATOMIC 4
 
 	.arch armv8-a+sve
 
@@ -39,16 +40,21 @@ wreckers:
 #define LOW 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15
 #define HIGH 16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31
 
-HANDLER wreck_bare,BARE
-	WRECK 0,1,2,3,14,15,16,17
-	ret
-
-HANDLER wreck_lean,LEAN
-	WRECK 0,1,2,3,4,5,6,7,14,15,16,17
+HANDLER wreck_minimal,MINIMAL
+	WRECK 0,1,2,3
 	ret
 
 HANDLER wreck_light,LIGHT
-.Lwreck_light:
+	ldr x2,[x0]
+	WRECK 0,1,2,3
+	ret
+
+HANDLER wreck_atomic,ATOMIC
+	WRECK 0,1,2,3,4,14,15,16,17
+	ret
+
+HANDLER wreck_wide,WIDE
+.Lwreck_wide:
 	WRECK LOW,16,17
 	ret
 
@@ -83,7 +89,7 @@ HANDLER makes_a_system_call
 	svc #0
 	ret
 
-HANDLER makes_a_careful_system_call,LIGHT
+HANDLER makes_a_careful_system_call,WIDE
 	str x30,[sp,#-16]!
 	mov x8,#172 /* getpid */
 	adrp x9,scalable_features
@@ -92,7 +98,7 @@ HANDLER makes_a_careful_system_call,LIGHT
 	ldr x30,[sp],#16
 	ret
 
-HANDLER calls_with_a_signed_frame,BARE
+HANDLER calls_with_a_signed_frame,MINIMAL
 	hint #25 /* paciasp */
 	stp x29,x30,[sp,#-32]!
 	str x19,[sp,#16]
@@ -105,25 +111,25 @@ HANDLER calls_with_a_signed_frame,BARE
 	ldp x29,x30,[sp],#32
 	hint #29 /* autiasp */
 	ret
-2:	WRECK 0,16
+2:	WRECK 0,3
 	ret
 
-HANDLER reads_its_hit,LEAN
+HANDLER reads_its_hit,LIGHT
 	ldr x2,[x0]
 	ret
 
-HANDLER keeps_its_hit_on_one_path,LEAN
+HANDLER keeps_its_hit_on_one_path,LIGHT
 	cbnz x1,1f
 	mov x0,x1
 1:	ldr x2,[x0]
 	ret
 
-HANDLER keeps_part_of_its_hit,LEAN
+HANDLER keeps_part_of_its_hit,WIDE
 	movk x0,#0,lsl #48
 	ldr x2,[x0]
 	ret
 
-HANDLER passes_its_hit_on,LEAN
+HANDLER passes_its_hit_on,LIGHT
 	str x30,[sp,#-16]!
 	bl 1f
 	ldr x30,[sp],#16
@@ -131,21 +137,65 @@ HANDLER passes_its_hit_on,LEAN
 1:	ldr x2,[x0]
 	ret
 
-HANDLER writes_x4,LEAN
+HANDLER writes_x4,ATOMIC
 	mov x4,#-1
 	ret
 
-HANDLER loads_a_second_register,LIGHT
+HANDLER reads_the_last_plain_fields,LIGHT
+	ldp x2,x3,[x0,#56]
+	ldr x0,[x0,#96]
+	ret
+
+HANDLER reads_past_its_result,WIDE
+	ldp x2,x3,[x0,#64]
+	ret
+
+HANDLER reads_its_caller,WIDE
+	ldr x2,[x0,#88]
+	ret
+
+HANDLER reads_below_its_hit,WIDE
+	ldur x2,[x0,#-8]
+	ret
+
+HANDLER steps_through_its_hit,WIDE
+	ldr x2,[x0],#88
+	ldr x2,[x0]
+	ret
+
+HANDLER indexes_its_hit,WIDE
+	mov x2,#88
+	ldr x2,[x0,x2]
+	ret
+
+HANDLER copies_its_hit,WIDE
+	mov x2,x0
+	ret
+
+HANDLER writes_its_hit,WIDE
+	ldr x2,[x0,#8]
+	str x2,[x0,#8]
+	ret
+
+HANDLER writes_x5,WIDE
+	mov x5,#-1
+	ret
+
+HANDLER writes_x16,ATOMIC
+	mov x16,#-1
+	ret
+
+HANDLER loads_a_second_register,WIDE
 	ldp x2,x9,[sp]
 	ret
 
-HANDLER gets_a_status,LIGHT
+HANDLER gets_a_status,WIDE
 	ldxr x2,[x1]
 	stxr w9,x2,[x1]
 	ret
 
-HANDLER tail_calls_a_light_one,LIGHT
-	b .Lwreck_light
+HANDLER tail_calls_a_wide_one,WIDE
+	b .Lwreck_wide
 
 HANDLER writes_x18,FULL
 	mov x18,#-1

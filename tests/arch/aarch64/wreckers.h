@@ -3,7 +3,7 @@
 
 #include <probe.h>
 
-enum wrecker_path { NEEDS_FULL, NEEDS_BARE, NEEDS_LEAN, NEEDS_LIGHT };
+enum wrecker_path { NEEDS_FULL, NEEDS_MINIMAL, NEEDS_LIGHT, NEEDS_WIDE, NEEDS_ATOMIC };
 
 extern const struct wrecker {
 	probe_handler *handler;
@@ -11,5 +11,5 @@ extern const struct wrecker {
 	long path;
 } wreckers[], wreckers_end[];
 
-probe_handler wreck_bare, wreck_lean, wreck_light, wreck_full, wreck_sve, makes_a_system_call,
+probe_handler wreck_minimal, wreck_light, wreck_atomic, wreck_wide, wreck_full, wreck_sve, makes_a_system_call,
 	makes_a_careful_system_call;

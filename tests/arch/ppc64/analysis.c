@@ -1,6 +1,6 @@
 /* What the back end concludes from reading code, operands, and the registers of a stopped thread. */
 #include "arch/arch.h"
-#include "arch/remote.h"
+#include "arch/ptrace_call.h"
 #include "support.h"
 
 #define COUNT(array) (sizeof(array) / sizeof *(array))
@@ -40,37 +40,38 @@ static int path_of(struct code_view code)
 
 #define assert_path(path, text) assert_int_equal(path_of(CODE(text)), path)
 
-TEST(handlers_that_ignore_their_hit_are_bare)
+TEST(handlers_that_ignore_their_hit_are_minimal)
 {
-	assert_path(PATH_BARE, "blr");
-	assert_path(PATH_BARE, "addis 2,12,1; addi 2,2,8; nop; 1: ldarx 9,0,4; addi 9,9,1; stdcx. 9,0,4; bne 1b; blr");
-	assert_path(PATH_BARE, "mftb 9; ld 10,-0x7000(13); cmpdi 10,0; beqlr; pstd 9,80b@pcrel; blr");
+	assert_path(PATH_MINIMAL, "blr");
+	assert_path(PATH_MINIMAL,
+		    "addis 2,12,1; addi 2,2,8; nop; 1: ldarx 9,0,4; addi 9,9,1; stdcx. 9,0,4; bne 1b; blr");
+	assert_path(PATH_MINIMAL, "mftb 9; ld 10,-0x7000(13); cmpdi 10,0; beqlr; pstd 9,80b@pcrel; blr");
 }
 
-TEST(handlers_that_only_read_their_hit_are_lean)
+TEST(handlers_that_only_read_their_hit_are_light)
 {
-	assert_path(PATH_LEAN, "ld 9,0(3); std 9,0(4); blr");
-	assert_path(PATH_LEAN, "ld 3,96(3); std 4,0(3); blr");
-	assert_path(PATH_LEAN, "li 3,0; std 3,0(4); blr");
+	assert_path(PATH_LIGHT, "ld 9,0(3); std 9,0(4); blr");
+	assert_path(PATH_LIGHT, "ld 3,96(3); std 4,0(3); blr");
+	assert_path(PATH_LIGHT, "li 3,0; std 3,0(4); blr");
 }
 
-TEST(handlers_that_may_change_their_hit_or_more_registers_are_light)
+TEST(handlers_that_may_change_their_hit_or_more_registers_are_wide)
 {
-	assert_path(PATH_LIGHT, "std 4,0(3); blr");
-	assert_path(PATH_LIGHT, "mr 9,3; std 4,0(9); blr");
-	assert_path(PATH_LIGHT, "std 3,-8(1); ld 9,-8(1); std 4,0(9); blr");
-	assert_path(PATH_LIGHT, "ldu 9,8(3); std 4,0(3); blr");
-	assert_path(PATH_LIGHT, "beq 1f; li 3,0; 1: std 4,0(3); blr");
-	assert_path(PATH_LIGHT, "ld 9,80(3); ld 9,0(9); blr");
-	assert_path(PATH_LIGHT, "ldx 9,3,4; blr");
-	assert_path(PATH_LIGHT, "li 0,1; blr");
-	assert_path(PATH_LIGHT, "li 11,1; blr");
-	assert_path(PATH_LIGHT, "ldu 9,8(5); blr");
-	assert_path(PATH_LIGHT, "sradi 9,9,1; blr");
-	assert_path(PATH_LIGHT, "addic 9,9,-1; blr");
-	assert_path(PATH_LIGHT, "sc; blr");
-	assert_path(PATH_LIGHT, PROLOGUE "bl 1f; nop;" EPILOGUE "1:" PROLOGUE "beq 2f; bl 1b; 2:" EPILOGUE);
-	assert_path(PATH_LIGHT, "b 1f; fmr 1,2; 1: li 5,0; blr");
+	assert_path(PATH_WIDE, "std 4,0(3); blr");
+	assert_path(PATH_WIDE, "mr 9,3; std 4,0(9); blr");
+	assert_path(PATH_WIDE, "std 3,-8(1); ld 9,-8(1); std 4,0(9); blr");
+	assert_path(PATH_WIDE, "ldu 9,8(3); std 4,0(3); blr");
+	assert_path(PATH_WIDE, "beq 1f; li 3,0; 1: std 4,0(3); blr");
+	assert_path(PATH_WIDE, "ld 9,80(3); ld 9,0(9); blr");
+	assert_path(PATH_WIDE, "ldx 9,3,4; blr");
+	assert_path(PATH_WIDE, "li 0,1; blr");
+	assert_path(PATH_WIDE, "li 11,1; blr");
+	assert_path(PATH_WIDE, "ldu 9,8(5); blr");
+	assert_path(PATH_WIDE, "sradi 9,9,1; blr");
+	assert_path(PATH_WIDE, "addic 9,9,-1; blr");
+	assert_path(PATH_WIDE, "sc; blr");
+	assert_path(PATH_WIDE, PROLOGUE "bl 1f; nop;" EPILOGUE "1:" PROLOGUE "beq 2f; bl 1b; 2:" EPILOGUE);
+	assert_path(PATH_WIDE, "b 1f; fmr 1,2; 1: li 5,0; blr");
 }
 
 TEST(vector_and_floating_point_state_anywhere_means_the_full_detour)
@@ -135,6 +136,7 @@ TEST(saving_and_restoring_the_return_address_is_not_reading_it)
 	assert_only_returns("std 30,-16(1); std 31,-8(1); std 0,16(1); blr");
 	assert_only_returns(PROLOGUE "subfe 0,0,0; mr 3,0;" EPILOGUE);
 	assert_only_returns("blr; .long 0; mflr 3; blr");
+	assert_only_returns("mflr 0; std 0,16(1); beq 1f; ld 28,16(1); mtlr 28; bl .+4096; 1: cmpdi 28,0; blr");
 }
 
 TEST(any_other_use_of_the_return_address_is_reading_it)
@@ -151,6 +153,23 @@ TEST(any_other_use_of_the_return_address_is_reading_it)
 	assert_reads_caller("mflr 31; b 2f; 1: cmpd 31,3; blr; 2: bdnz 1b; blr");
 	assert_reads_caller("mflr 9; bctr; .long 8, 12; blr; std 9,0(3); blr");
 	assert_reads_caller("ld 31,-8(1); ld 0,16(1); mtlr 0; blr");
+	assert_reads_caller("mflr 28; std 28,16(1); mtlr 28; bl .+4096; cmpdi 28,0; blr");
+	assert_reads_caller("mflr 0; std 0,16(1); ld 28,16(1); bl .+4096; cmpdi 28,0; blr");
+}
+
+#define LARGE_FRAME "mflr 0; std 0,16(1); lis 0,-2; ori 0,0,32768; stdux 1,1,0;"
+#define CHAINED_EPILOGUE "ld 1,0(1); ld 0,16(1); mtlr 0; blr;"
+
+TEST(a_read_is_seen_in_a_switch_in_a_large_frame_and_after_alloca)
+{
+	assert_reads_caller(PROLOGUE "bctr; .long 4; std 0,0(3);" EPILOGUE);
+	assert_only_returns(PROLOGUE "bctr; .long 4; li 0,1; std 0,0(3);" EPILOGUE);
+	assert_reads_caller(PROLOGUE "bctr; std 0,0(3);" EPILOGUE); /* clang's table lies among the data */
+	assert_only_returns(PROLOGUE "bctr; li 0,1; std 0,0(3);" EPILOGUE);
+	assert_reads_caller(LARGE_FRAME "lis 3,1; ori 3,3,32784; ldx 3,1,3;" CHAINED_EPILOGUE);
+	assert_only_returns(LARGE_FRAME "lis 3,1; ori 3,3,32760; ldx 3,1,3;" CHAINED_EPILOGUE);
+	assert_reads_caller(PROLOGUE "mr 31,1; stdux 9,1,4; ld 3,48(31);" CHAINED_EPILOGUE);
+	assert_only_returns(PROLOGUE "mr 31,1; stdux 9,1,4; ld 3,24(31);" CHAINED_EPILOGUE);
 }
 
 TEST(an_unwind_row_may_come_before_its_instruction)
@@ -223,9 +242,12 @@ TEST(marker_operands)
 		{"9,10", "r9", "r10", 0, true},
 		{"0,9", NULL, "r9", 0, true},
 	};
-	static const char *const bad[] = {"", "32", "i", "8(", "8(9", "8(9)x", "9,", "x@toc@l(9)", "-1", "f1"};
+	static const char *const bad[] = {"", "32", "i", "8(", "8(9", "8(9)x", "9,", "x@got@l(9)", "-1", "f1"};
 	struct operand operand;
 
+	assert_true(arch_parse_operand("x+8@tprel@l(9)", &operand));
+	assert_true(operand.per_thread && operand.base < 0 && operand.offset == 8);
+	assert_string_equal(operand.symbol, "x");
 	for (size_t i = 0; i < COUNT(good); i++) {
 		assert_true(arch_parse_operand(good[i].text, &operand));
 		assert_int_equal(operand.base, good[i].base ? arch_register_number(good[i].base) : -1);

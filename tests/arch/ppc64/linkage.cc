@@ -365,10 +365,10 @@ extern "C" TARGET long prints_its_caller(char *text)
 	return snprintf(text, 32, "%d", 1) + snprintf(text, 32, "%p", __builtin_return_address(0));
 }
 
-TEST(compiled_functions_that_read_their_caller_are_refused_a_return_probe)
+TEST(compiled_functions_that_read_their_caller_are_probed_at_their_exits)
 {
-	assert_refused("returns_its_caller", handlers(nullptr, tally_return, &tally), ENOTSUP, "reads its caller");
-	assert_refused("prints_its_caller", handlers(nullptr, tally_return, &tally), ENOTSUP, "reads its caller");
+	assert_at_exits("returns_its_caller", true);
+	assert_at_exits("prints_its_caller", true);
 }
 
 /* At this setting the compiler has the linker's routines save and restore registers. */

@@ -128,16 +128,16 @@ FUNCTION wreck_full
 	mtvscr 0
 	mtfsb1 31
 	mtfsb1 5
-FUNCTION wreck_light
+FUNCTION wreck_wide
 	.irp n,0,5,6,7,11
 	li \n,-1
 	.endr
 	mfxer 9
 	not 9,9
 	mtxer 9
-FUNCTION wreck_lean
+FUNCTION wreck_light
 	ld 3,0(3)
-FUNCTION wreck_bare
+FUNCTION wreck_minimal
 	ld 9,0(4)
 	addi 9,9,1
 	std 9,0(4)

@@ -15,7 +15,7 @@ _Static_assert(offsetof(struct machine, vscr) == M_VSCR && offsetof(struct machi
 
 void machine_call(struct machine *machine);
 extern const uint32_t machine_done[];
-probe_handler wreck_bare, wreck_lean, wreck_light, wreck_full;
+probe_handler wreck_minimal, wreck_light, wreck_wide, wreck_full;
 
 const uint8_t branch_options[17] = {0, 2, 4, 6, 7, 8, 10, 12, 14, 15, 16, 18, 20, 24, 25, 26, 27};
 uint64_t hits;
@@ -147,8 +147,8 @@ bool has_power10(void)
 
 struct probe_opts probe_of(enum kind kind, unsigned moments)
 {
-	static probe_handler *const by_kind[KINDS] = {wreck_bare, wreck_lean, wreck_light,
-						      wreck_full, NULL,	      wreck_full};
+	static probe_handler *const by_kind[KINDS] = {wreck_minimal, wreck_light, wreck_wide,
+						      wreck_full,    NULL,	  wreck_full};
 
 	return (struct probe_opts)PROBE_OPTS(.on_entry = moments & BEFORE ? by_kind[kind] : NULL,
 					     .on_return = moments & ON_RETURN ? by_kind[kind] : NULL,

@@ -52,7 +52,7 @@ void assert_same(const struct machine *expected, const struct machine *got, cons
 bool has_power9(void), has_power10(void);
 
 /* A probe for each path. All count in `hits`, and change all the registers that their path lets them. */
-enum kind { BARE, LEAN, LIGHT, FULL, COUNTING, TRAP, KINDS };
+enum kind { MINIMAL, LIGHT, WIDE, FULL, COUNTING, TRAP, KINDS };
 enum moment { BEFORE = 1, ON_RETURN = 2, AFTER = 4 };
 
 extern uint64_t hits;

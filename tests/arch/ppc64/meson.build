@@ -7,5 +7,6 @@ c_tests += {
   'ppc64_relocation': {'sources': machine + files('relocation.c'), 'inside': true},
   'ppc64_sequences': {'sources': machine + files('sequences.c')},
   'ppc64_linkage': {'sources': files('linkage.cc')},
+  'ppc64_disassembler': {'sources': files('disassembler.c', '../readings.c'), 'inside': true},
   'ppc64_analysis': {'sources': files('analysis.c') + arch_remote_sources, 'inside': true},
 }

@@ -40,7 +40,7 @@ static uint32_t check_displaced(const struct program *program, const uint32_t *s
 	}
 	for (int after = 0; after < 2; after++) {
 		struct probe *probe = attach_at(site, after ? (struct probe_opts)PROBE_OPTS(.on_after = note_pc)
-							    : probe_of(BARE, BEFORE));
+							    : probe_of(MINIMAL, BEFORE));
 
 		for (int n = 0; n < STATES; n++) {
 			got = run_program(program, state_number(n));
@@ -64,9 +64,10 @@ static size_t read_anything(uintptr_t address, uint8_t *bytes, size_t size)
 
 TEST(the_harness_has_a_handler_for_each_path)
 {
-	static const int paths[] = {[BARE] = PATH_BARE, [LEAN] = PATH_LEAN, [LIGHT] = PATH_LIGHT, [FULL] = PATH_FULL};
+	static const int paths[] = {
+		[MINIMAL] = PATH_MINIMAL, [LIGHT] = PATH_LIGHT, [WIDE] = PATH_WIDE, [FULL] = PATH_FULL};
 
-	for (enum kind kind = BARE; kind <= FULL; kind++)
+	for (enum kind kind = MINIMAL; kind <= FULL; kind++)
 		assert_int_equal(arch_classify_handler(probe_of(kind, BEFORE).on_entry, read_anything), paths[kind]);
 }
 
@@ -163,7 +164,8 @@ TEST(a_branch_at_the_end_of_its_reach)
 	uint32_t *middle = (uint32_t *)(room + reach), *low = (uint32_t *)room, *high = middle + reach / 4 - 1;
 
 	assert_true(room != MAP_FAILED);
-	assert_int_equal(munmap(room + reach + (1 << 20), 1 << 20), 0);
+	/* The kernel puts the tables of the first attach into this gap too. */
+	assert_int_equal(munmap(room + reach + (1 << 20), 24 << 20), 0);
 	for (size_t i = 0; i < 3; i++)
 		assert_int_equal(mprotect(room + i * reach - (i == 2 ? 1 << 16 : 0), i == 2 ? 2 << 16 : 1 << 16,
 					  PROT_READ | PROT_WRITE | PROT_EXEC),
@@ -290,7 +292,7 @@ TEST(the_copy_of_a_prefixed_instruction_crosses_no_boundary)
 		put_relative(&program, true, 14, 3, site - 100);
 		put(&program, BLR);
 		memcpy(request.original, site, request.span);
-		assert_null(arch_build_detour(&request, (uintptr_t)copy.at, (uint8_t *)code, &size, &layout));
+		assert_null(arch_build_detour(&request, (uintptr_t)copy.at, (uint8_t *)code, &size, &layout, NULL));
 		assert_int_equal(code[0] == NOP, shift == 15);
 		program.at = site;
 		put(&program, B((char *)copy.at - (char *)site));
@@ -314,14 +316,14 @@ void increments(uint64_t *counter);
 
 static void assert_not_probed(const char *target, int error, const char *words)
 {
-	assert_refused(target, probe_of(BARE, BEFORE), error, words);
+	assert_refused(target, probe_of(MINIMAL, BEFORE), error, words);
 }
 
 TEST(part_of_an_instruction_is_refused)
 {
 	assert_not_probed("increments+2", EINVAL, "inside an instruction");
 	assert_not_probed("prefixed+4", EINVAL, "second word");
-	detach(attach("prefixed+8", probe_of(BARE, BEFORE)));
+	detach(attach("prefixed+8", probe_of(MINIMAL, BEFORE)));
 }
 
 TEST(sites_that_hold_a_reservation_are_refused)
@@ -330,14 +332,14 @@ TEST(sites_that_hold_a_reservation_are_refused)
 
 	assert_not_probed("increments+8", ENOTSUP, "load-and-reserve");
 	assert_not_probed("increments+12", ENOTSUP, "load-and-reserve");
-	assert_refused("increments+4", probe_of(BARE, AFTER), ENOTSUP, "reservation");
+	assert_refused("increments+4", probe_of(MINIMAL, AFTER), ENOTSUP, "reservation");
 	assert_not_probed("rotated_swap+4", ENOTSUP, "load-and-reserve");
 	assert_not_probed("rotated_swap+16", ENOTSUP, "load-and-reserve");
 	assert_not_probed("rotated_swap+20", ENOTSUP, "load-and-reserve");
-	attach("rotated_swap+8", probe_of(BARE, BEFORE));
-	attach("rotated_swap+24", probe_of(BARE, BEFORE));
-	attach("increments+4", probe_of(BARE, BEFORE));
-	attach("increments+16", probe_of(BARE, BEFORE));
+	attach("rotated_swap+8", probe_of(MINIMAL, BEFORE));
+	attach("rotated_swap+24", probe_of(MINIMAL, BEFORE));
+	attach("increments+4", probe_of(MINIMAL, BEFORE));
+	attach("increments+16", probe_of(MINIMAL, BEFORE));
 	increments(&counter);
 	assert_int_equal(counter, 1);
 	assert_true(hits >= 2);
@@ -346,14 +348,14 @@ TEST(sites_that_hold_a_reservation_are_refused)
 TEST(the_reload_of_the_toc_after_a_call_is_refused)
 {
 	assert_not_probed("reloads_toc+4", ENOTSUP, "unwinders");
-	detach(attach("reloads_toc+8", probe_of(BARE, BEFORE)));
+	detach(attach("reloads_toc+8", probe_of(MINIMAL, BEFORE)));
 }
 
 TEST(data_and_breakpoints_are_refused)
 {
 	assert_not_probed("switches+4", ENOTSUP, "jump table");
 	assert_not_probed("switches+8", ENOTSUP, "jump table");
-	detach(attach("switches+12", probe_of(BARE, BEFORE)));
+	detach(attach("switches+12", probe_of(MINIMAL, BEFORE)));
 	assert_not_probed("switches+16", ENOTSUP, "not an instruction");
 	assert_not_probed("breaks", ENOTSUP, "breakpoint");
 	assert_not_probed("breaks+4", ENOTSUP, "breakpoint");

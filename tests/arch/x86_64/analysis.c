@@ -1,8 +1,8 @@
 /* Handlers that hide their use of other registers, which the analysis must not take for light ones. */
-#include "core/site.h"
+#include "core/hit/hook.h"
 #include "machine.h"
 
-#define HIDDEN "pcmpeqb %xmm3,%xmm3;"
+#define HIDDEN "pcmpeqb %xmm8,%xmm8;"
 
 /* clang-format off */
 __asm__(".pushsection .text\n.p2align 4\n"
@@ -21,13 +21,20 @@ __asm__(".pushsection .text\n.p2align 4\n"
 	ASM_FUNCTION(by_distant_push, "lea uses_vector(%rip),%rax; push %rax; xor %eax,%eax; jmp 1f; 1: ret")
 	ASM_FUNCTION(by_retpoline, "lea uses_vector(%rip),%rax; call 2f; 1: pause; lfence; jmp 1b; 2: mov %rax,(%rsp); ret")
 	ASM_FUNCTION(by_overlap, "jmp 1f + 1; 1: .byte 0xb8;" HIDDEN "ret")
-	ASM_FUNCTION(by_move, "movq %rsp,%xmm3; ret")
+	ASM_FUNCTION(by_move, "movq %rsp,%xmm11; ret")
+	ASM_FUNCTION(by_mmx_move, "test %rsp,%rsp; jnz 1f; pxor %mm1,%mm1; 1: ret")
+	ASM_FUNCTION(by_vex, "test %rsp,%rsp; jnz 1f; vpxor %xmm1,%xmm1,%xmm1; 1: ret")
+	ASM_FUNCTION(by_arithmetic, "pxor %xmm1,%xmm1; divsd %xmm1,%xmm1; ret")
+	ASM_FUNCTION(by_string_move, "mov %rsi,%rdi; movsl; ret")
+	ASM_FUNCTION(wide_by_move, "movq %rsp,%xmm7; ret")
+	ASM_FUNCTION(wide_by_sum, "movdqu (%rdi),%xmm0; paddq %xmm0,%xmm1; movaps %xmm1,-24(%rsp); ret")
 	ASM_FUNCTION(by_mmx, "movq %rsp,%mm0; emms; ret")
 	ASM_FUNCTION(by_x87, "fldz; fdiv %st; fstp %st; ret")
 	ASM_FUNCTION(by_mxcsr, "movl $0x7f80,-4(%rsp); ldmxcsr -4(%rsp); ret")
 	ASM_FUNCTION(by_mask, "test %rsp,%rsp; jnz 1f; kmovq %rax,%k1; 1: ret")
 	ASM_FUNCTION(by_invalid, "test %rsp,%rsp; jnz 1f; .byte 0x06; 1: ret")
-	ASM_FUNCTION(bare_with_frame, "push %rbx; sub $256,%rsp; call innocent; incq (%rsi); add $256,%rsp; pop %rbx; ret")
+	ASM_FUNCTION(minimal_with_frame, "push %rbx; sub $256,%rsp; call innocent; incq (%rsi);"
+		     "add $256,%rsp; pop %rbx; ret")
 	ASM_FUNCTION(light_by_byte, "setz %r10b; ret")
 	ASM_FUNCTION(light_by_exchange, "xchg %eax,%r8d; ret")
 	ASM_FUNCTION(light_by_pop, "push %rax; pop %rdi; ret")
@@ -35,8 +42,9 @@ __asm__(".pushsection .text\n.p2align 4\n"
 	".popsection");
 /* clang-format on */
 probe_handler by_call, by_tail_call, by_branch, by_loop, by_falling_through, by_table, by_push, by_distant_push,
-	by_retpoline, by_overlap, by_move, by_mmx, by_x87, by_mxcsr, by_mask, by_invalid, bare_with_frame,
-	light_by_byte, light_by_exchange, light_by_pop, light_by_syscall;
+	by_retpoline, by_overlap, by_move, by_mmx_move, by_vex, by_arithmetic, by_string_move, wide_by_move,
+	wide_by_sum, by_mmx, by_x87, by_mxcsr, by_mask, by_invalid, minimal_with_frame, light_by_byte,
+	light_by_exchange, light_by_pop, light_by_syscall;
 void subject(void), innocent(void), uses_vector(void);
 
 static struct block {
@@ -110,6 +118,10 @@ TEST(no_way_to_other_code_is_overlooked)
 TEST(no_kind_of_state_is_overlooked)
 {
 	CHECK(by_move, PATH_FULL);
+	CHECK(by_mmx_move, PATH_FULL);
+	CHECK(by_vex, PATH_FULL);
+	CHECK(by_arithmetic, PATH_FULL);
+	CHECK(by_string_move, PATH_FULL);
 	CHECK(by_mmx, PATH_FULL);
 	CHECK(by_x87, PATH_FULL);
 	CHECK(by_mxcsr, PATH_FULL);
@@ -127,11 +139,13 @@ TEST(what_compilers_make_is_judged_rightly)
 
 TEST(plain_handlers_get_the_cheapest_path_that_is_safe)
 {
-	CHECK(bare_with_frame, PATH_BARE);
+	CHECK(minimal_with_frame, PATH_MINIMAL);
 	CHECK(light_by_byte, PATH_LIGHT);
 	CHECK(light_by_exchange, PATH_LIGHT);
 	CHECK(light_by_pop, PATH_LIGHT);
 	CHECK(light_by_syscall, PATH_LIGHT);
+	CHECK(wide_by_move, PATH_WIDE);
+	CHECK(wide_by_sum, PATH_WIDE);
 }
 
 TEST(a_handlers_callee_may_be_probed_before_or_later)
@@ -140,9 +154,9 @@ TEST(a_handlers_callee_may_be_probed_before_or_later)
 	long data = 0;
 	struct probe *callee = attach_at(innocent, handlers(rude_entry, rude_return, &tally)), *replaced;
 
-	CHECK(bare_with_frame, PATH_BARE);
+	CHECK(minimal_with_frame, PATH_MINIMAL);
 	detach(callee);
-	attach_at(subject, handlers(bare_with_frame, NULL, &data));
+	attach_at(subject, handlers(minimal_with_frame, NULL, &data));
 	attach_at(innocent,
 		  (struct probe_opts)PROBE_OPTS(.on_entry = rude_entry, .data = &tally, .flags = PROBE_FORCE_TRAP));
 	assert_unnoticed("a probed callee");

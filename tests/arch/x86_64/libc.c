@@ -1,6 +1,9 @@
 /* Our decoder, relocator and planner against the instructions of a real library. */
 #include "base/util.h"
-#include "core/functions.h"
+#include "core/modules/file_module.h"
+#include "core/modules/find_functions.h"
+#include "core/modules/functions.h"
+#include "core/modules/module_file.h"
 #include "disassembler.h"
 #include "support.h"
 
@@ -33,7 +36,7 @@ static void check_instruction(const struct insn *insn, size_t *known)
 		++*known;
 	}
 	memcpy(request.original, insn->bytes, insn->length);
-	why = arch_build_detour(&request, insn->address + (1 << 24), code, &(size_t){0}, &layout);
+	why = arch_build_detour(&request, insn->address + (1 << 24), code, &(size_t){0}, &layout, NULL);
 	if (why)
 		fail_msg("%#lx: %s", insn->address, why);
 }
@@ -43,7 +46,7 @@ TEST(every_instruction_is_read_as_capstone_does_and_can_be_moved)
 	struct module *libc = open_libc();
 	size_t known = 0;
 
-	VEC_EACH(&libc->functions, struct function, function) {
+	EACH_FUNCTION(libc, function) {
 		struct code_view code = function_code(libc, function);
 		struct insn insn;
 
@@ -57,6 +60,25 @@ TEST(every_instruction_is_read_as_capstone_does_and_can_be_moved)
 		}
 	}
 	assert_true(known > 100000);
+}
+
+TEST(the_quick_sweep_of_a_function_finds_what_decoding_it_does)
+{
+	struct module *libc = open_libc();
+
+	EACH_FUNCTION(libc, function) {
+		struct code_view code = function_code(libc, function);
+		unsigned facts = function_scan(libc, function, NULL, NULL) & FLOW_FACTS & ~FACT_LOOPS_EARLY;
+		struct insn insn;
+
+		assert_int_equal(arch_scan_flow(code, function->fde) & ~FACT_LOOPS_EARLY, facts);
+		for (size_t at = 0, stop = 0; decode(code, at, &insn); at += insn.length) {
+			assert_true(at <= stop);
+			stop = at == stop ? MAX(skip_plain(code, at), at + insn.length) : stop;
+			if (insn.flow == FLOW_BRANCH && insn_target(&insn) - code.address < 16)
+				assert_true(arch_branches_to(code, insn_target(&insn) - code.address));
+		}
+	}
 }
 
 static int compare(const void *a, const void *b)

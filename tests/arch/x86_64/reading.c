@@ -5,6 +5,14 @@
 __asm__(".pushsection .text\n.p2align 4\n"
 	ASM_FUNCTION(extracts, "movq %rdi,%xmm0; extrq $8,$16,%xmm0; insertq $8,$8,%xmm0,%xmm0; movq %xmm0,%rax; ret")
 	ASM_FUNCTION(rounds, "vfmadd213pd {rz-sae},%zmm2,%zmm1,%zmm4; ret")
+	ASM_FUNCTION(apx_imm8, ".byte 0x62,0xf4,0xfc,0x18,0x83,0xc7,5; nop; ret")
+	ASM_FUNCTION(apx_imm16, ".byte 0x62,0xf4,0x7d,0x18,0x81,0xc7,1,2; nop; ret")
+	ASM_FUNCTION(apx_imm32, ".byte 0x62,0xf4,0xfc,0x18,0x69,0xc7,1,2,3,4; nop; ret")
+	ASM_FUNCTION(apx_shld, ".byte 0x62,0xf4,0xfc,0x18,0x24,0xc7,5; nop; ret")
+	ASM_FUNCTION(apx_ctest, ".byte 0x62,0xf4,0x84,0x04,0xf7,0xc7,1,2,3,4; nop; ret")
+	ASM_FUNCTION(apx_neg, ".byte 0x62,0xf4,0xfc,0x18,0xf7,0xdf; nop; ret")
+	ASM_FUNCTION(apx_movabs, ".byte 0xd5,0x18,0xb8,1,2,3,4,5,6,7,8; nop; ret")
+	ASM_FUNCTION(apx_imul, ".byte 0xd5,0xc8,0xaf,0x47,8; nop; ret")
 	ASM_FUNCTION(checks, "test %edi,%edi; js 1f; ret; 1: .byte 0x67,0x0f,0xb9,0x40,0x02; nop; ret")
 
 	WITH_TABLE(after_a_return, "test %edi,%edi; jz 1f; ret; 1: mov (%rsp),%rax; ret")
@@ -65,24 +73,24 @@ TEST(rare_instructions_have_their_lengths)
 	assert_int_equal(info_of(attach("checks+5", handlers(tally_entry, NULL, &tally))).sites, 1);
 }
 
-TEST(every_way_to_read_the_return_address_is_refused)
+TEST(every_way_to_read_the_return_address_is_seen)
 {
 	static const char *const names[] = {"after_a_return", "after_a_jump_table", "after_an_epilogue",
 					    "by_cmov",	      "by_insertion",	    "by_evex",
 					    "in_a_cold_part", "from_a_copy"};
 
 	for (size_t i = 0; i < sizeof names / sizeof *names; i++)
-		assert_refused(names[i], handlers(NULL, tally_return, &tally), ENOTSUP, "caller");
+		assert_at_exits(names[i], true);
 }
 
-TEST(what_only_looks_like_that_takes_a_return_probe)
+TEST(what_only_looks_like_that_takes_a_return_stub)
 {
 	static const char *const names[] = {
 		"only_aligns",	  "only_fences", "undescribed_push", "starts_a_child", "with_a_plain_cold_part",
 		"with_no_tables", "libc:clone"};
 
 	for (size_t i = 0; i < sizeof names / sizeof *names; i++)
-		assert_int_equal(info_of(count_calls(names[i], &tally)).sites, 1);
+		assert_at_exits(names[i], false);
 }
 
 static void copy_arguments(struct probe_hit *hit, void *values)
@@ -101,7 +109,33 @@ TEST(a_markers_plain_number_is_a_constant)
 	assert_int_equal(values[1], -7);
 }
 
-TEST(a_marker_that_names_one_of_several_variables_is_refused)
+TEST(a_marker_that_names_one_of_several_variables_gives_none_of_them)
 {
-	assert_refused("usdt:test:twins", handlers(tally_entry, NULL, &tally), ENOTSUP, "several");
+	long values[2] = {-1, -1};
+	struct probe *probe = attach("usdt:test:twins", handlers(copy_arguments, NULL, values));
+
+	marked();
+	assert_int_equal(values[0], 0);
+	assert_non_null(site_of(probe, 0).inexact);
+	assert_null(site_of(attach("usdt:test:intel", handlers(copy_arguments, NULL, values)), 0).inexact);
+}
+
+TEST(apx_instructions_have_their_length)
+{
+	static const struct {
+		const char *name;
+		int length;
+	} cases[] = {{"imm8", 7},   {"imm16", 8}, {"imm32", 10},  {"shld", 7},
+		     {"ctest", 10}, {"neg", 6},	  {"movabs", 11}, {"imul", 5}};
+	struct probe_opts opts = PROBE_OPTS(.flags = PROBE_FORCE_TRAP);
+	char target[32];
+
+	for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+		for (int at = 1; at < cases[i].length; at++) {
+			snprintf(target, sizeof target, "apx_%s+%d", cases[i].name, at);
+			assert_refused(target, opts, EINVAL, "inside an instruction");
+		}
+		snprintf(target, sizeof target, "apx_%s+%d", cases[i].name, cases[i].length);
+		attach(target, opts);
+	}
 }

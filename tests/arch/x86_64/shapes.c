@@ -37,6 +37,8 @@ __asm__(".pushsection .text\n.p2align 12\n.globl shapes_start; shapes_start:\n"
 	ASM_FUNCTION(before_constant, "ret")
 	ASM_FUNCTION(constant, "mov $1,%eax; ret")
 	ASM_FUNCTION(framed, "push %rbp; mov %rsp,%rbp; mov %rdi,%rax; pop %rbp; ret")
+	/* Only if its third instruction moves, which ends past all that a patch writes, do these spell a low address. */
+	ASM_FUNCTION(ends_late, "push %rbp; mov %edi,%ebp; movabs $1 << 63,%rdx; mov %ebp,%eax; pop %rbp; ret")
 	ASM_FUNCTION(calls_first, "call 1f; inc %rax; ret; 1: mov %rdi,%rax; ret")
 	ASM_FUNCTION(lands, "endbr64; push %rdi; pop %rax; ret")
 	ASM_FUNCTION(loops_after_landing, "endbr64; 1: dec %rdi; jns 1b; mov %rdi,%rax; ret")
@@ -45,7 +47,7 @@ __asm__(".pushsection .text\n.p2align 12\n.globl shapes_start; shapes_start:\n"
 	ASM_FUNCTION(long_nop, ".byte 0x0f,0x1f,0x44,0,0; lea 4(%rdi),%rax; ret")
 	ASM_FUNCTION(skips_lock, "push %rdi; test %edi,%edi; .globl before_lock; before_lock: jz 1f;"
 		".globl locked; locked: lock; 1: addq $0x30,(%rsp); pop %rax; ret")
-	ASM_FUNCTION(reads, "xor %eax,%eax; .globl sleeps; sleeps: syscall; ret")
+	WITH_TABLE(reads, "xor %eax,%eax; .globl sleeps; sleeps: syscall; ret")
 	ASM_FUNCTION(wall_to_line, FILL(200) ".p2align 6,0xf4\n" FILL(62))
 	ASM_FUNCTION(crosses_line, "mov $0x11223344,%eax; add %rdi,%rax; ret")
 	ASM_FUNCTION(wall_to_page, "hlt; .p2align 12,0xf4\n" FILL(4095))
@@ -54,9 +56,9 @@ __asm__(".pushsection .text\n.p2align 12\n.globl shapes_start; shapes_start:\n"
 	".globl shapes_end; shapes_end:\n.popsection");
 /* clang-format on */
 typedef long shape(long);
-shape framed, enters_itself, before_constant, constant, only_returns, pushes, clears, jumps, adds, loops_near_entry,
-	side_door, shares_its_tail, table_door, entered_by_table, pointer_door, entered_by_pointer, calls_first, lands,
-	loops_after_landing, sled_door, sled, long_nop, skips_lock, crosses_line, crosses_page;
+shape framed, ends_late, enters_itself, before_constant, constant, only_returns, pushes, clears, jumps, adds,
+	loops_near_entry, side_door, shares_its_tail, table_door, entered_by_table, pointer_door, entered_by_pointer,
+	calls_first, lands, loops_after_landing, sled_door, sled, long_nop, skips_lock, crosses_line, crosses_page;
 long reads(int fd, void *buffer, size_t size);
 extern uint8_t shapes_start[], shapes_end[], before_lock[], locked[], sleeps[];
 
@@ -83,6 +85,7 @@ static const struct {
 	{before_constant, {NO_RESULT}},
 	{constant, {1, 1}},
 	{framed, {0, 5}},
+	{ends_late, {0, 5}},
 	{calls_first, {1, 6}},
 	{lands, {0, 5}},
 	{loops_after_landing, {-1, -1}},
@@ -282,6 +285,16 @@ TEST(a_probe_can_enter_a_window_once_threads_run)
 	assert_int_equal(inner.entries, 2);
 	detach(second);
 	run_all();
+}
+
+TEST(a_long_instruction_is_moved_aside_by_its_first_bytes)
+{
+	struct tally tally = {0};
+
+	become_threaded();
+	attach_branch(ends_late, tally_return, &tally);
+	run_all();
+	assert_int_equal(tally.returns, 2);
 }
 
 TEST(a_landing_pad_stays)

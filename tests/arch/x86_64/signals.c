@@ -35,12 +35,12 @@ static void on_step(int signal, siginfo_t *info, void *context)
 	backtrace(frames, 8);
 }
 
-static void bare_entry(struct probe_hit *hit, void *data)
+static void minimal_entry(struct probe_hit *hit, void *data)
 {
 	open_calls++;
 }
 
-static void bare_return(struct probe_hit *hit, void *data)
+static void minimal_return(struct probe_hit *hit, void *data)
 {
 	open_calls--;
 }
@@ -59,10 +59,10 @@ static void light_return(struct probe_hit *hit, void *data)
 }
 
 /* These are too long to be copied into a routine. */
-static void long_bare_entry(struct probe_hit *hit, void *data)
+static void long_minimal_entry(struct probe_hit *hit, void *data)
 {
 	__asm__ volatile(".skip 128,0x90");
-	bare_entry(hit, data);
+	minimal_entry(hit, data);
 }
 
 static void long_light_entry(struct probe_hit *hit, void *data)
@@ -92,8 +92,8 @@ static void step_through_every_path(int flags)
 {
 	probe_handler *const kinds[][2] = {{NULL, NULL},
 					   {full_only, NULL},
-					   {bare_entry, bare_return},
-					   {long_bare_entry, bare_return},
+					   {minimal_entry, minimal_return},
+					   {long_minimal_entry, minimal_return},
 					   {light_entry, light_return},
 					   {long_light_entry, light_return},
 					   {full_entry, full_return}};

@@ -5,11 +5,11 @@
 
 #define ROUNDS 24
 #define HANDLER(name, code) ASM_FUNCTION(name, "incq (%rsi);" code "; ret")
-/* Small, at about the size of the largest room for a copy, and past that. */
+/* Small, at about the size of the largest gap for a copy, and past that. */
 #define HANDLER_FORMS(name, code) \
 	HANDLER(name, code) HANDLER(name##_brief, ".skip 60,0x90;" code) HANDLER(name##_long, ".skip 200,0x90;" code)
-#define WRECK_BARE "mov $-1,%rax; mov %rax,%rcx; mov %rax,%rdx; mov %rax,%rsi; add %rax,%rax;"
-#define WRECK_LIGHT WRECK_BARE ".irp r,rdi,r8,r9,r10,r11; mov %rax,%\\r; .endr;"
+#define WRECK_MINIMAL "mov $-1,%rax; mov %rax,%rcx; mov %rax,%rdx; mov %rax,%rsi; add %rax,%rax;"
+#define WRECK_LIGHT WRECK_MINIMAL ".irp r,rdi,r8,r9,r10,r11; mov %rax,%\\r; .endr;"
 
 /* clang-format off */
 __asm__(".pushsection .text\n.p2align 4\n"
@@ -22,8 +22,10 @@ __asm__(".pushsection .text\n.p2align 4\n"
 		".set at,8; .rept 16; mov -at(%rsp),%rbp; lea (%rbp,%rbx,2),%rbx; .set at,at+8; .endr\n"
 		".globl last; last: ret")
 	".p2align 4\n"
-	HANDLER_FORMS(wreck_bare, WRECK_BARE)
+	HANDLER_FORMS(wreck_minimal, WRECK_MINIMAL)
 	HANDLER_FORMS(wreck_light, WRECK_LIGHT)
+	/* Its store faults unless the stack is aligned. */
+	HANDLER(wreck_wide, WRECK_LIGHT ".irp n,0,1,2,3,4,5,6,7; pcmpeqb %xmm\\n,%xmm\\n; .endr; movaps %xmm0,-24(%rsp)")
 	ASM_FUNCTION(wreck_sse, ".irp n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15; pcmpeqb %xmm\\n,%xmm\\n; .endr;"
 		".rept 8; fldpi; .endr; .rept 8; fstp %st; .endr;" WRECK_LIGHT "ret")
 	ASM_FUNCTION(wreck_avx, ".irp n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15; vcmptrueps %ymm0,%ymm0,%ymm\\n; .endr; ret")
@@ -34,8 +36,8 @@ __asm__(".pushsection .text\n.p2align 4\n"
 	HANDLER(fill_forwards, "lea 8(%rsi),%rdi; mov $8,%ecx; mov $1,%al; rep stosb")
 	".popsection");
 /* clang-format on */
-probe_handler wreck_bare, wreck_bare_brief, wreck_bare_long, wreck_light, wreck_light_brief, wreck_light_long,
-	fill_forwards;
+probe_handler wreck_minimal, wreck_minimal_brief, wreck_minimal_long, wreck_light, wreck_light_brief, wreck_light_long,
+	wreck_wide, fill_forwards;
 void subject(void), uses_red_zone(void), wreck_sse(void), wreck_avx(void), wreck_avx512(void);
 extern const char inside[], last[], many_handlers[];
 
@@ -105,11 +107,11 @@ TEST(counting_changes_nothing)
 	check_every_place(NULL);
 }
 
-TEST(a_bare_handler_changes_nothing)
+TEST(a_minimal_handler_changes_nothing)
 {
-	check_every_place(wreck_bare);
-	check_every_place(wreck_bare_brief);
-	check_every_place(wreck_bare_long);
+	check_every_place(wreck_minimal);
+	check_every_place(wreck_minimal_brief);
+	check_every_place(wreck_minimal_long);
 }
 
 TEST(a_light_handler_changes_nothing)
@@ -117,6 +119,11 @@ TEST(a_light_handler_changes_nothing)
 	check_every_place(wreck_light);
 	check_every_place(wreck_light_brief);
 	check_every_place(wreck_light_long);
+}
+
+TEST(a_wide_handler_changes_nothing)
+{
+	check_every_place(wreck_wide);
 }
 
 TEST(a_full_handler_changes_nothing)
@@ -129,7 +136,7 @@ TEST(handlers_on_a_shared_site_change_nothing_in_a_threaded_process)
 	long hits = 0;
 
 	become_threaded();
-	attach_at(subject, handlers(wreck_light, wreck_bare, &hits));
+	attach_at(subject, handlers(wreck_light, wreck_minimal, &hits));
 	check_every_place(wreck_full);
 }
 

@@ -1,16 +1,9 @@
-/*
- * A profiler or a cancellation may unwind from any instruction of a hit, and only a detour may stop it. The trap flag
- * sends a signal after each instruction.
- */
-#include <dlfcn.h>
+/* A profiler or a cancellation may unwind from any instruction of a hit. The trap flag sends a signal after each. */
 #include <pthread.h>
 #include <signal.h>
 #include <unwind.h>
 
 #include "support.h"
-
-/* Four up to the routine, `resume`, the displaced instruction, and the jump back. */
-#define DETOUR_STEPS 7
 
 #define HANDLER(name, code) WITH_TABLE(name, "incq runs(%rip);" code "; ret")
 
@@ -18,6 +11,11 @@
 __asm__(".pushsection .text\n.p2align 4\n"
 	WITH_TABLE(leaf, "mov $1,%eax; ret")
 	WITH_TABLE(tail, "mov $2,%eax; jmp leaf")
+	WITH_TABLE(pushing, "push %rbx; .cfi_def_cfa_offset 16; push %rbp; .cfi_def_cfa_offset 24; sub $8,%rsp;"
+		".cfi_def_cfa_offset 32; lea leaf(%rip),%rax; .globl calling; calling: call *%rax; call leaf; add $24,%rsp; .cfi_def_cfa_offset 8;"
+		".globl returning; returning: ret")
+	WITH_TABLE(comparing, "cmp $1,%edi; jne 1f; nop; 1: ret")
+	".p2align 6\n"
 	/* Its frame can be found only through a scratch register, as while a function aligns its stack. */
 	WITH_TABLE(aligning, "mov %rsp,%rcx; .cfi_def_cfa_register %rcx; and $-64,%rsp;"
 		".globl inside; inside: mov $3,%eax; mov %rcx,%rsp; .cfi_def_cfa_register %rsp; ret")
@@ -29,22 +27,24 @@ __asm__(".pushsection .text\n.p2align 4\n"
 		"call *%rdi; .globl called; called:"
 		"pushfq; .cfi_adjust_cfa_offset 8; andq $~0x100,(%rsp); popfq; .cfi_adjust_cfa_offset -8;"
 		".irp r,rdi,r15,r14,r13,r12,rbp,rbx; pop %\\r; .cfi_adjust_cfa_offset -8; .endr; ret")
-	HANDLER(bare_brief, "")
-	HANDLER(bare_long, ".skip 100,0x90")
-	HANDLER(bare_pushing, "push %rbp; .cfi_def_cfa_offset 16; .cfi_offset %rbp,-16; mov $-1,%rbp; pop %rbp;"
+	HANDLER(minimal_brief, "")
+	HANDLER(minimal_long, ".skip 100,0x90")
+	HANDLER(minimal_pushing, "push %rbp; .cfi_def_cfa_offset 16; .cfi_offset %rbp,-16; mov $-1,%rbp; pop %rbp;"
 		".cfi_def_cfa_offset 8; .cfi_restore %rbp")
 	HANDLER(light_brief, "mov (%rdi),%r8")
 	HANDLER(light_long, "mov (%rdi),%r8; .skip 100,0x90")
-	HANDLER(full, "pxor %xmm0,%xmm0")
+	HANDLER(wide, "pxor %xmm0,%xmm0")
+	HANDLER(full, "pxor %xmm8,%xmm8")
 	".popsection");
 /* clang-format on */
-void leaf(void), tail(void), aligning(void), call_with_flags(void (*)(void), long);
-probe_handler bare_brief, bare_long, bare_pushing, light_brief, light_long, full;
-extern const char inside[], called[];
+void leaf(void), pushing(void), comparing(void), tail(void), aligning(void), call_with_flags(void (*)(void), long);
+probe_handler minimal_brief, minimal_long, minimal_pushing, light_brief, light_long, wide, full;
+extern const char inside[], calling[], returning[], called[];
 
 __attribute__((visibility("hidden"))) long runs;
 
 static int flags_register;
+static bool counts; /* the probe has no handler */
 
 enum { TRAP_FLAG = 0x100 };
 
@@ -67,22 +67,15 @@ static void reads_flags(struct probe_hit *hit, void *data)
 	runs += probe_get_register(hit, flags_register, &flags, sizeof flags) == 0;
 }
 
-static probe_handler *const kinds[] = {bare_brief, bare_long, bare_pushing, light_brief, light_long,
-				       full,	   skips,     declines,	    reads_flags};
+static probe_handler *const kinds[] = {minimal_brief, minimal_long, minimal_pushing, light_brief, light_long,
+				       wide,	      full,	    skips,	     declines,	  reads_flags};
 
 /* Of one stepped call. */
 static struct steps {
-	long all, in_detours, lost;
+	long all, lost;
 	long cancel_at;
-	bool cancelled_in_detour, cleaned_up;
+	bool cleaned_up;
 } steps;
-
-static bool is_in_detour(void *context)
-{
-	struct dl_find_object object;
-
-	return _dl_find_object((void *)((ucontext_t *)context)->uc_mcontext.gregs[REG_RIP], &object) != 0;
-}
 
 static _Unwind_Reason_Code find_caller(struct _Unwind_Context *context, void *found)
 {
@@ -104,10 +97,6 @@ static void unwind_from_step(int signal, siginfo_t *info, void *context)
 	bool found = false;
 
 	steps.all++;
-	if (is_in_detour(context)) {
-		steps.in_detours++;
-		return;
-	}
 	_Unwind_Backtrace(find_caller, &found);
 	if (!found) {
 		steps.lost++;
@@ -116,16 +105,15 @@ static void unwind_from_step(int signal, siginfo_t *info, void *context)
 }
 
 /* The first call from a call site takes the general routines, and the second a fast one if there is any. */
-static void assert_unwinds(void (*function)(void), long detours)
+static void assert_unwinds(void (*function)(void))
 {
 	sigaction(SIGTRAP, &(struct sigaction){.sa_sigaction = unwind_from_step, .sa_flags = SA_SIGINFO}, NULL);
 	for (int round = 0; round < 2; round++) {
 		steps = (struct steps){0};
 		runs = 0;
 		call_with_flags(function, TRAP_FLAG);
-		assert_true(runs > 0 && steps.all > 40);
+		assert_true(counts ? steps.all > 15 : runs > 0 && steps.all > 40);
 		assert_int_equal(steps.lost, 0);
-		assert_in_range(steps.in_detours, 1, detours * DETOUR_STEPS);
 	}
 }
 
@@ -139,34 +127,64 @@ static void prepare(void)
 	flags_register = probe_register("rflags");
 }
 
-TEST(only_a_detour_stops_an_unwinder_at_an_entry_or_a_return)
+TEST(nothing_stops_an_unwinder_at_an_entry_or_a_return)
 {
 	prepare();
 	for (size_t i = 0; i < 2 * sizeof kinds / sizeof *kinds; i++) {
 		struct probe_opts opts = handlers(kinds[i / 2], i % 2 ? kinds[i / 2] : NULL, NULL);
 		struct probe *probes[3] = {attach_at(leaf, opts)};
 
-		assert_unwinds(leaf, 1);
+		assert_unwinds(leaf);
 		probes[1] = attach_at(tail, opts);
-		assert_unwinds(tail, 2);
+		assert_unwinds(tail);
 		probes[2] = attach_at(leaf, opts);
-		assert_unwinds(leaf, 1);
+		assert_unwinds(leaf);
 		for (size_t n = 0; n < 3; n++)
 			detach(probes[n]);
 	}
 }
 
-TEST(only_a_detour_stops_an_unwinder_inside_a_function)
+TEST(nothing_stops_an_unwinder_inside_a_function)
 {
 	prepare();
 	for (size_t i = 0; i < sizeof kinds / sizeof *kinds; i++) {
 		struct probe *probe = attach_at(inside, handlers(kinds[i], NULL, NULL));
 
-		assert_unwinds(aligning, 1);
+		assert_unwinds(aligning);
 		detach(probe);
 		probe = attach_at(inside, (struct probe_opts)PROBE_OPTS(.on_after = kinds[i]));
-		assert_unwinds(aligning, 2);
+		assert_unwinds(aligning);
 		detach(probe);
+	}
+}
+
+static void assert_unwinds_with(const void *site, struct probe_opts opts, void (*function)(void))
+{
+	struct probe *probe = attach_at(site, opts);
+
+	counts = !opts.on_entry && !opts.on_after;
+	assert_unwinds(function);
+	detach(probe);
+}
+
+/* Among threads, short instructions lead through hops. */
+TEST(nothing_stops_an_unwinder_in_displaced_instructions_or_hops)
+{
+	const struct probe_opts all[] = {PROBE_OPTS(), PROBE_OPTS(.on_entry = full), PROBE_OPTS(.on_after = full)};
+
+	prepare();
+	for (int threaded = 0; threaded < 2; threaded++) {
+		if (threaded)
+			become_threaded();
+		for (size_t i = 0; i < sizeof all / sizeof *all; i++) {
+			assert_unwinds_with(pushing, all[i], pushing);
+			assert_unwinds_with(calling, all[i], pushing);
+			assert_unwinds_with(calling + 2, all[i], pushing);
+			assert_unwinds_with(returning, all[i], pushing);
+			assert_unwinds_with(comparing, all[i], comparing);
+			assert_unwinds_with((const char *)comparing + 3, all[i], comparing);
+			assert_unwinds_with(inside, all[i], aligning);
+		}
 	}
 }
 
@@ -174,7 +192,6 @@ static void cancel_at_step(int signal, siginfo_t *info, void *context)
 {
 	if (++steps.all != steps.cancel_at)
 		return;
-	steps.cancelled_in_detour = is_in_detour(context);
 	pthread_exit(PTHREAD_CANCELED);
 }
 
@@ -194,23 +211,22 @@ static void *call_stepped(void *unused)
 
 TEST(a_thread_that_is_cancelled_in_a_hit_runs_its_destructors)
 {
-	probe_handler *const some[] = {bare_brief, light_brief, full};
+	probe_handler *const some[] = {minimal_brief, light_brief, full};
 
 	sigaction(SIGTRAP, &(struct sigaction){.sa_sigaction = cancel_at_step, .sa_flags = SA_SIGINFO}, NULL);
 	for (size_t i = 0; i < sizeof some / sizeof *some; i++) {
 		struct probe *probe = attach_at(leaf, handlers(some[i], some[i], NULL));
 		void *result = PTHREAD_CANCELED;
-		long step = 0, skipped = 0;
+		long step = 0;
 		pthread_t thread;
 
 		while (result == PTHREAD_CANCELED) {
 			steps = (struct steps){.cancel_at = ++step};
 			assert_int_equal(pthread_create(&thread, NULL, call_stepped, NULL), 0);
 			pthread_join(thread, &result);
-			assert_true(steps.cleaned_up || steps.cancelled_in_detour);
-			skipped += !steps.cleaned_up;
+			assert_true(steps.cleaned_up);
 		}
-		assert_true(step > 100 && skipped <= DETOUR_STEPS);
+		assert_true(step > 100);
 		detach(probe);
 	}
 }

@@ -1,0 +1,3 @@
+#include "arch/go.h"
+
+struct go_host go_host;

@@ -1,0 +1,13 @@
+/* The main thread's part of a session: it reads results until the caller says that the run is over. */
+#pragma once
+
+#include <stdbool.h>
+
+/* Ignores the signals of a failed write, and allows a descriptor for each of many programs. Children inherit both. */
+void follow_prepare(void);
+
+/* `is_over` is asked many times a second, and after session_wake(). */
+void follow(bool (*is_over)(void *context), void *context);
+
+/* Has the processes that have ended looked for at once. */
+void follow_notice_ending(void);

@@ -1,0 +1,7 @@
+/* Makes the table that .eh_frame_hdr would hold, which the linker leaves out of a static program. */
+#pragma once
+
+#include "core/elf/elf_file.h"
+
+/* Maps it somewhere below `low`, which is where the program starts. It is empty if that fails. */
+struct bytes eh_frame_index(struct bytes section, uintptr_t low);

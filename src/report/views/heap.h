@@ -1,0 +1,5 @@
+#pragma once
+
+#include "report/view.h"
+
+extern const struct view heap_view;
