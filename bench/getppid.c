@@ -20,7 +20,7 @@ int main(void)
 {
 	struct row rows[] = {
 		{"unprobed", unprobed, NOBODY},
-		{"branch", by_branch, BARE, true},
+		{"branch", by_branch, MINIMAL, true},
 		{"trap", by_trap, TRAP, true},
 		{"kernel", by_kernel, KERNEL, true},
 	};

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-#define ROUNDS 10
+#define ROUNDS 100
 
 #ifdef XRAY
 /* LLVM's XRay needs the program built for it. */
@@ -23,6 +23,16 @@ TRACED __attribute__((noinline, weak)) long hot_function(long n)
 }
 
 static volatile long hits;
+
+#ifdef CLOCKED
+/* What `latency` and `record` cannot do without. */
+#include "sys.h"
+
+static volatile uint64_t ticks;
+#define READ_CLOCK() (ticks = arch_ticks())
+#else
+#define READ_CLOCK()
+#endif
 
 #if defined(XRAY)
 static void count_hit(int function, int kind)
@@ -69,8 +79,11 @@ int main(int argc, char **argv)
 		double ns;
 
 		clock_gettime(CLOCK_MONOTONIC, &start);
-		for (long i = 0; i < calls; i++)
+		for (long i = 0; i < calls; i++) {
+			READ_CLOCK();
 			hot_function(i);
+			READ_CLOCK();
+		}
 		clock_gettime(CLOCK_MONOTONIC, &end);
 		ns = (double)(end.tv_sec - start.tv_sec) * 1e9 + (double)(end.tv_nsec - start.tv_nsec);
 		best = ns < best ? ns : best;

@@ -33,17 +33,21 @@ def shapes_table(ns: dict[str, float]) -> Table:
 
 def hits(bench: Bench) -> list[Table]:
     ns = figures(run(bench.own("hits")))
-    # The predictor favours one target of an indirect call by a nanosecond, and that must not be the baseline.
     unprobed = statistics.median(value for name, value in ns.items() if name.startswith("framed_none"))
     added = {name: value - unprobed for name, value in ns.items()}
+    floors = [min(added[name] for name in ns if name.startswith(f"floor_{way}")) for way in ("entry", "return")]
+    by_hand = [added[name] if ns[name] else None for name in ("any_entry", "any_return")]
     costs: list[list[Cell]] = [
-        ["the floor, by hand", added["floor_entry"], added["floor_return"]],
-        ["counting, with no handler", added["framed_count"], ""],
-        ["a handler that ignores its hit", added["framed_bare"], added["framed_bare_return"]],
+        ["the floor: a detour that does nothing", *floors],
+        ["counting, with no handler", added["framed_counting"], ""],
+        ["a minimal handler", added["framed_minimal"], added["framed_minimal_return"]],
         ["a light handler", added["framed_light"], added["framed_light_return"]],
-        ["any handler", added["framed_full"], added["framed_full_return"]],
+        ["a wide handler", added["framed_wide"], added["framed_wide_return"]],
+        ["a full handler", added["framed_full"], added["framed_full_return"]],
+        ["by hand, saving the integer scratch registers", added["integer_entry"], added["integer_return"]],
+        ["by hand, saving those and AVX state", *by_hand],
         ["on a compiler's patch site", ns["padded_ours"] - ns["padded_none"], ""],
-        ["inside a function, ignoring its hit", added["framed_inside"], ""],
+        ["inside a function, minimal", added["framed_minimal_inside"], ""],
         ["inside a function, light", added["framed_light_inside"], ""],
         ["a breakpoint and an empty signal handler", added["floor_trap"], ""],
         ["by trap", "", added["framed_trap_return"]],
@@ -51,7 +55,8 @@ def hits(bench: Bench) -> list[Table]:
         ["detached", "", added["framed_detached"]],
     ]
     ratios: list[list[Cell]] = [
-        ["a whole call with entry and return, trap / branch", ns["framed_trap_return"] / ns["framed_bare_return"]],
+        ["a full handler's entry / by hand with AVX state", by_hand[0] and added["framed_full"] / by_hand[0]],
+        ["a whole call with entry and return, trap / branch", ns["framed_trap_return"] / ns["framed_minimal_return"]],
         ["two threads on one site / one thread", ns["one_thread"] / ns["two_threads"]],
         ["two processes, which share nothing / one", ns["one_thread"] / ns["two_processes"]],
     ]
@@ -137,6 +142,7 @@ def peers(bench: Bench) -> list[Table]:
         "probe count (entry only)": partial(time_probe, bench, "count"),
         "libprobe, counting handlers": partial(time_handlers, bench),
         "LLVM XRay, counting handlers (needs a rebuild)": partial(time_xray, bench),
+        "two readings of the clock": lambda: figures(run(bench.own("loop-clocked"), FAST_CALLS))["ns"],
         "probe latency": partial(time_probe, bench, "latency"),
         "probe record": partial(time_probe, bench, "record"),
         "uftrace record": partial(time_uftrace, bench),

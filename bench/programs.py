@@ -1,26 +1,16 @@
 """What probes do to real programs."""
 
-import json
 import os
 import random
+import resource
 import statistics
 import subprocess
 import time
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 
-from common import Bench, Cell, NotRun, Table, Word, expect, figures, in_turns, need, run, seconds
-from micro import run_peer, uftrace_calls
-
-SQL = """
-create table t(id integer primary key, n, s);
-with recursive c(i) as (select 1 union all select i + 1 from c where i < 60000)
-insert into t select i, i * 7919 % 10007, printf('%x', i * 104729) from c;
-create index by_s on t(s);
-select count(*), sum(length(s)) from (select n, max(s) s from t group by n order by s);
-"""
+from common import Bench, Cell, Table, Word, expect, figures, in_turns, need, run, seconds
 
 
 @contextmanager
@@ -40,16 +30,52 @@ def redis_server(bench: Bench, name: str) -> list[Word]:
 
 
 def startup(bench: Bench) -> list[Table]:
-    probed: list[Word] = [*bench.under("count", "libc:getppid"), "--", need("true")]
+    probed: list[Word] = [*bench.under("count", "malloc"), "--", need("true")]
     times = in_turns(300, {"plain": partial(seconds, need("true")), "probed": partial(seconds, *probed)})
     expect(bench.calls("count"), 0)
-    run(*probed[:-1], need("dash"), "-c", ":")  # which sets $PPID
+    run(*bench.under("count", "getppid"), "--", need("dash"), "-c", ":")  # which sets $PPID
     expect(bench.calls("count"), 1)
     rows: list[list[Cell]] = []
     for name, pick in (("best", 0), ("median", len(times["plain"]) // 2)):
         plain, with_probe = (sorted(times[way])[pick] * 1e3 for way in ("plain", "probed"))
         rows.append([name, plain, with_probe, with_probe - plain])
-    return [Table("Start-up of probe count libc:getppid -- true, in ms", ["run", "true", "probed", "added"], rows)]
+    return [Table("Start-up of probe count malloc -- true, in ms", ["run", "true", "probed", "added"], rows)]
+
+
+def children(bench: Bench) -> list[Table]:
+    count = 500
+    script = [need("dash"), "-c", f"i=0; while [ $i -lt {count} ]; do {need('true')}; i=$((i + 1)); done"]
+    tools: dict[str, list[Word]] = {
+        "alone": [],
+        "strace -fc": [need("strace"), "-fc", "-o", bench.folder / "strace"],
+        "probe count": [*bench.under("count", "libc:__libc_start_main", "libc:malloc"), "--"],
+        "probe latency": [*bench.under("latency", "libc:malloc"), "--"],
+    }
+    busy: dict[str, list[float]] = {name: [] for name in tools}
+
+    def timed(name: str) -> float:
+        before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+        took = seconds(*tools[name], *script)
+        busy[name].append(sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before)
+        return took
+
+    times = in_turns(9, {name: partial(timed, name) for name in tools})
+    expect(bench.calls("count") - bench.calls("latency"), count + 1)
+    rows: list[list[Cell]] = [
+        [name, min(times[name]) * 1e3, statistics.median(times[name]) * 1e3, statistics.median(busy[name]) * 1e3]
+        for name in tools
+    ]
+    return [Table(f"A script with {count} short children, in ms", ["run", "best", "median", "median CPU time"], rows)]
+
+
+def threads(bench: Bench) -> list[Table]:
+    count, hits = 10000, 5000000
+    rows: list[list[Cell]] = []
+    for mode in ("count", "latency"):
+        seen = figures(run(*bench.under(mode, "work"), "--", bench.own("throng"), count, hits))
+        expect(bench.calls(mode), count + hits)
+        rows.append([f"probe {mode}", seen["first"], seen["last"]])
+    return [Table(f"A probed call among {count:,} live threads, in ns", ["run", "first thread", "last thread"], rows)]
 
 
 def longest_pause(bench: Bench, attach: bool) -> float:
@@ -72,45 +98,6 @@ def pause(bench: Bench) -> list[Table]:
     )
     rows: list[list[Cell]] = [[name, statistics.median(times), max(times)] for name, times in pauses.items()]
     return [Table("A process's longest pause under probe -p, in ms", ["process", "median of 30", "worst"], rows)]
-
-
-def methods(bench: Bench, *words: Word) -> Counter[str]:
-    report = json.loads(run(bench.probe, "list", "--format", "json", *words))
-    return Counter(function["method"] for function in report["functions"]) + Counter(
-        row["reason"] for row in report["skipped"]
-    )
-
-
-def coverage(bench: Bench) -> list[Table]:
-    server = redis_server(bench, "socket")
-    modules: dict[str, tuple[str, list[Word]]] = {
-        "libc": ("libc:*", server),
-        "libstdc++": ("libstdc++:*", server),
-        "sqlite3": ("*sqlite3:*", [need("sqlite3")]),
-        "redis-server": ("*", server),
-        "grep": ("*", [need("grep"), "x"]),
-        "python3": ("*", [need("python3"), "-c", "input()"]),
-    }
-    counts = {}
-    for name, (target, command) in modules.items():
-        with running(*command) as process:
-            time.sleep(0.5)
-            counts[name] = (methods(bench, target, "--", *command), methods(bench, target, "-p", process.pid))
-    totals = [sum((pair[when] for pair in counts.values()), Counter[str]()) for when in (0, 1)]
-    counts["all"] = (totals[0], totals[1])
-    rows: list[list[Cell]] = [
-        [name, pair[0].total(), *(f"{count['branch'] / count.total():.2%}" for count in pair)]
-        for name, pair in counts.items()
-    ]
-    rest: list[list[Cell]] = [
-        ["no branch fits, so it takes a trap" if why == "trap" else why, totals[0][why], totals[1][why]]
-        for why in totals[0] + totals[1]
-        if why != "branch"
-    ]
-    return [
-        Table("Functions that take a branch", ["module", "functions", "at start-up", "threaded"], rows),
-        Table("The rest", ["reason", "at start-up", "threaded"], rest),
-    ]
 
 
 def spread(ratios: list[float]) -> list[Cell]:
@@ -163,40 +150,3 @@ def grep(bench: Bench) -> list[Table]:
     row: list[Cell] = [plain * 1e3, rate, f"{with_probe / plain - 1:+.1%}", f"{(with_probe / plain - 1) / rate:+.2%}"]
     columns = ["ms unprobed", "million hits a second", "added", "added at a million a second"]
     return [Table("grep with memrchr counted, start-up aside", columns, [row])]
-
-
-def sqlite(bench: Bench) -> list[Table]:
-    data = bench.folder / "uftrace"
-
-    def timed(*tool: Word) -> float:
-        """The shell times each statement itself."""
-        output = run_peer(*tool, need("sqlite3"), ":memory:", f".read {bench.folder / 'script'}")
-        return sum(float(line.split()[3]) for line in output.splitlines() if line.startswith("Run Time:"))
-
-    (bench.folder / "script").write_text(".timer on" + SQL)
-    rows = {mode: partial(timed, *bench.under(mode, "*sqlite3:*"), "--") for mode in ("count", "record")}
-    uftrace: list[Word] = ["record", "-d", data, "--no-libcall", "--no-event", "-P", ".@libsqlite3"]
-    times = in_turns(9, {"record": rows["record"], "uftrace": lambda: timed(need("uftrace"), *uftrace)})
-    # Short runs need more turns to meet a quiet moment.
-    times |= in_turns(30, {"unprobed": timed, "count": rows["count"]})
-    # The two count in different ways. _start takes no return probe, so it is not recorded.
-    expect(bench.calls("count"), bench.calls("record") + 1)
-    base = min(times["unprobed"])
-    table: list[list[Cell]] = [["unprobed", base * 1e3, 1.0, "", ""]]
-    for name in ("count", "record", "uftrace"):
-        if not times[name]:
-            table.append([name, None, None, None, None])
-            continue
-        calls = uftrace_calls(data, ".*") if name == "uftrace" else bench.calls(name)
-        if not calls:
-            raise NotRun(f"{name} saw no calls")
-        table.append(
-            [name, min(times[name]) * 1e3, min(times[name]) / base, calls, (min(times[name]) - base) / calls * 1e9]
-        )
-    return [
-        Table(
-            "sqlite3 with every function probed, start-up aside",
-            ["run", "ms", "ratio", "calls seen", "ns added a call"],
-            table,
-        )
-    ]

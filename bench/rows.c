@@ -2,8 +2,10 @@
 
 #include <dlfcn.h>
 #include <linux/perf_event.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
@@ -28,6 +30,30 @@ static void read_hit(struct probe_hit *hit, void *data)
 {
 	(void)data;
 	hits += probe_arg(hit, 0) != UINT64_MAX;
+}
+
+static void use_sse(struct probe_hit *hit, void *data)
+{
+#ifdef __x86_64__
+	__asm__ volatile("pxor %%xmm0,%%xmm0" : : : "xmm0");
+#endif
+	read_hit(hit, data);
+}
+
+static void count_signal(int signal)
+{
+	(void)signal;
+	hits++;
+}
+
+/* While the library has a trap, it takes SIGTRAP before the program's handler does. This goes past it. */
+static void swap_trap_action(void)
+{
+	static uint64_t other[4];
+	uint64_t now[4];
+
+	syscall(SYS_rt_sigaction, SIGTRAP, other, now, sizeof(uint64_t));
+	memcpy(other, now, sizeof now);
 }
 
 static void call_unknown(struct probe_hit *hit, void *data)
@@ -75,17 +101,22 @@ static int open_kernel_probe(const struct row *row)
 
 static void arm(struct row *row)
 {
-	probe_handler *handler = row->watcher == COUNTER ? NULL
-				 : row->watcher == LIGHT ? read_hit
-				 : row->watcher == FULL	 ? call_unknown
-							 : count_hit;
+	probe_handler *handler = row->watcher == COUNTING ? NULL
+				 : row->watcher == LIGHT  ? read_hit
+				 : row->watcher == WIDE	  ? use_sse
+				 : row->watcher == FULL	  ? call_unknown
+							  : count_hit;
 	struct probe_opts opts =
 		PROBE_OPTS(.address = row->place ? row->place : (void *)row->function,
 			   .on_entry = row->entry ? handler : NULL, .on_return = row->returns ? handler : NULL,
 			   .flags = row->watcher == TRAP ? PROBE_FORCE_TRAP : PROBE_NO_TRAP);
 
 	row->kernel_event = row->watcher == KERNEL ? open_kernel_probe(row) : 0;
-	if (row->watcher == NOBODY || row->watcher == FLOOR || row->watcher == SIGNAL_FLOOR || row->watcher == KERNEL)
+#ifdef __x86_64__
+	if (row->watcher == BY_HAND_WITH_AVX && !__builtin_cpu_supports("avx"))
+		row->kernel_event = -1;
+#endif
+	if (row->watcher < COUNTING || row->watcher == KERNEL)
 		return;
 	if (probe_attach(NULL, &opts, &row->probe) || (row->watcher == DISABLED && probe_disable(row->probe)) ||
 	    (row->watcher == DETACHED && probe_detach(row->probe))) {
@@ -100,28 +131,49 @@ static uint64_t hits_of(const struct row *row)
 
 	if (row->watcher == KERNEL)
 		return read(row->kernel_event, &info.hits, sizeof info.hits) < 0 ? 0 : info.hits;
-	return row->watcher == COUNTER && !probe_get_info(row->probe, &info) ? info.hits : hits;
+	return row->watcher == COUNTING && !probe_get_info(row->probe, &info) ? info.hits : hits;
 }
 
-/* One call deeper, so that a return probe that upset the return predictor would show. */
-MEASURED void call(void (*function)(void))
-{
-	function();
-	__asm__ volatile("");
-}
+/*
+ * One call deeper, so that a return probe that upset the return predictor would show. Each row has its own copy, since
+ * the predictor favours one target of an indirect call by more than some probes cost.
+ */
+#define EIGHT(make, n) make(n##0) make(n##1) make(n##2) make(n##3) make(n##4) make(n##5) make(n##6) make(n##7)
+#define EACH_CALLER(make) \
+	EIGHT(make, 0)    \
+	EIGHT(make, 1) EIGHT(make, 2) EIGHT(make, 3) EIGHT(make, 4) EIGHT(make, 5) EIGHT(make, 6) EIGHT(make, 7)
+#define DEFINE_CALLER(n)                                               \
+	MEASURED void call_##n(void (*function)(void))                 \
+	{                                                              \
+		function();                                            \
+		__asm__ volatile("");                                  \
+	}                                                              \
+	MEASURED void loop_##n(void (*function)(void), uint64_t calls) \
+	{                                                              \
+		while (calls--)                                        \
+			call_##n(function);                            \
+	}
+#define NAME_CALLER(n) loop_##n,
 
-static double run_round(const struct row *row, uint64_t fast_calls)
+EACH_CALLER(DEFINE_CALLER)
+static void (*const loops[])(void (*function)(void), uint64_t calls) = {EACH_CALLER(NAME_CALLER)};
+
+static double run_round(const struct row *row, size_t index, uint64_t fast_calls)
 {
-	uint64_t calls = row->watcher == TRAP || row->watcher == SIGNAL_FLOOR || row->watcher == KERNEL
+	uint64_t calls = row->watcher == TRAP || row->watcher == OWN_BREAKPOINT || row->watcher == KERNEL
 				 ? fast_calls / SLOW_SHARE
 				 : fast_calls,
 		 before = hits_of(row);
 	uint64_t each = row->watcher == KERNEL ? 1 : row->watcher >= DISABLED ? 0 : row->entry + row->returns;
-	double start = thread_ns(), ns;
+	double start, ns;
 
-	for (uint64_t i = 0; i < calls; i++)
-		call(row->function);
+	if (row->watcher == OWN_BREAKPOINT)
+		swap_trap_action();
+	start = thread_ns();
+	loops[index](row->function, calls);
 	ns = (thread_ns() - start) / (double)calls;
+	if (row->watcher == OWN_BREAKPOINT)
+		swap_trap_action();
 	if (hits_of(row) - before != calls * each) {
 		fprintf(stderr, "%s: the probe fired the wrong number of times\n", row->name);
 		exit(1);
@@ -139,14 +191,16 @@ void rows_measure(struct row *rows, size_t count, size_t rounds, uint64_t calls)
 {
 	double *times = calloc(count * rounds, sizeof *times);
 
-	if (!times)
+	if (!times || count > sizeof loops / sizeof *loops)
 		abort();
+	sigaction(SIGTRAP, &(struct sigaction){.sa_handler = count_signal, .sa_flags = SA_NODEFER}, NULL);
+	swap_trap_action();
 	for (size_t i = 0; i < count; i++)
 		arm(&rows[i]);
 	for (size_t round = 0; round < rounds; round++)
 		for (size_t i = 0; i < count; i++)
 			if (rows[i].kernel_event >= 0)
-				times[i * rounds + round] = run_round(&rows[i], calls);
+				times[i * rounds + round] = run_round(&rows[i], i, calls);
 	for (size_t i = 0; i < count; i++) {
 		qsort(times + i * rounds, rounds, sizeof *times, by_value);
 		rows[i].ns = times[i * rounds + rounds / 20];

@@ -12,12 +12,14 @@
 
 enum watcher {
 	NOBODY,
-	FLOOR,	      /* the function has a hand-written detour */
-	SIGNAL_FLOOR, /* it has a breakpoint of its own */
-	COUNTER,
-	BARE,  /* a handler that only counts */
-	LIGHT, /* one that reads its hit */
-	FULL,  /* one that makes an indirect call */
+	BY_HAND, /* the function has a hand-written detour */
+	BY_HAND_WITH_AVX,
+	OWN_BREAKPOINT, /* it has a breakpoint, whose signal goes straight to an empty handler */
+	COUNTING,
+	MINIMAL, /* a handler that only counts */
+	LIGHT,	 /* one that reads its hit */
+	WIDE,	 /* on x86_64, one that also uses an SSE register */
+	FULL,	 /* one that makes an indirect call */
 	TRAP,
 	DISABLED,
 	DETACHED,
@@ -33,7 +35,7 @@ struct row {
 
 	double ns; /* a call; 0 if the row cannot run here */
 	struct probe *probe;
-	int kernel_event;
+	int kernel_event; /* negative if the row cannot run here */
 };
 
 /* A round should take well under a millisecond a row, so that some are undisturbed. */

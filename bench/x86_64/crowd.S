@@ -2,6 +2,7 @@
 	.text
 .macro MEMBER
 	.p2align 4
+	.globl crowd_\@
 	.type crowd_\@,@function
 crowd_\@:
 	.if \@ % 3 == 0

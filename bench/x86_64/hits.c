@@ -1,7 +1,6 @@
 /* What a hit costs, by the shape of the function and of the handler. Prints a name and ns a call on each line. */
 #include <math.h>
 #include <pthread.h>
-#include <signal.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
@@ -15,17 +14,18 @@ typedef void function(void);
 DECLARE(nop);
 DECLARE(push);
 DECLARE(ret);
-function framed_none, framed_none_2, framed_none_3, framed_count, framed_bare, framed_light, framed_full,
-	framed_bare_return, framed_light_return, framed_full_return, framed_trap_return, framed_inside,
-	framed_light_inside, framed_disabled, framed_detached, framed_shared;
-function padded_none, padded_ours, floor_entry, floor_return, floor_trap;
+function framed_none, framed_none_2, framed_none_3, framed_counting, framed_minimal, framed_light, framed_wide,
+	framed_wide_return, framed_full, framed_minimal_return, framed_light_return, framed_full_return,
+	framed_trap_return, framed_minimal_inside, framed_light_inside, framed_disabled, framed_detached, framed_shared;
+function padded_none, padded_ours, floor_entry_1, floor_entry_2, floor_entry_3, floor_return_1, floor_return_2,
+	floor_return_3, floor_trap, integer_entry, integer_return, any_entry, any_return;
 
 #define ROW(function, ...)                       \
 	{                                        \
 #function, function, __VA_ARGS__ \
 	}
-#define SHAPE(shape)                                                                                           \
-	ROW(shape##_none, NOBODY), ROW(shape##_ours, BARE, true), ROW(shape##_ours_return, BARE, false, true), \
+#define SHAPE(shape)                                                                                                 \
+	ROW(shape##_none, NOBODY), ROW(shape##_ours, MINIMAL, true), ROW(shape##_ours_return, MINIMAL, false, true), \
 		ROW(shape##_kernel, KERNEL, true), ROW(shape##_kernel_return, KERNEL, false, true)
 
 #define THREAD_CALLS 300000
@@ -112,12 +112,6 @@ static bool measure_threads(void)
 	return best[ALONE] > 0 && best[THREAD] > 0 && best[PROCESS] > 0;
 }
 
-static void count_signal(int signal)
-{
-	(void)signal;
-	count_hit(NULL, NULL);
-}
-
 int main(void)
 {
 	struct row rows[] = {
@@ -127,27 +121,36 @@ int main(void)
 		ROW(framed_none, NOBODY),
 		ROW(framed_none_2, NOBODY),
 		ROW(framed_none_3, NOBODY),
-		ROW(floor_entry, FLOOR, true),
-		ROW(floor_return, FLOOR, true, true),
-		ROW(floor_trap, SIGNAL_FLOOR, true),
-		ROW(framed_count, COUNTER, true),
-		ROW(framed_bare, BARE, true),
+		ROW(floor_entry_1, BY_HAND),
+		ROW(floor_entry_2, BY_HAND),
+		ROW(floor_entry_3, BY_HAND),
+		ROW(floor_return_1, BY_HAND),
+		ROW(floor_return_2, BY_HAND),
+		ROW(floor_return_3, BY_HAND),
+		ROW(integer_entry, BY_HAND, true),
+		ROW(integer_return, BY_HAND, true, true),
+		ROW(any_entry, BY_HAND_WITH_AVX, true),
+		ROW(any_return, BY_HAND_WITH_AVX, true, true),
+		ROW(floor_trap, OWN_BREAKPOINT, true),
+		ROW(framed_counting, COUNTING, true),
+		ROW(framed_minimal, MINIMAL, true),
 		ROW(framed_light, LIGHT, true),
+		ROW(framed_wide, WIDE, true),
 		ROW(framed_full, FULL, true),
-		ROW(framed_bare_return, BARE, true, true),
+		ROW(framed_minimal_return, MINIMAL, true, true),
 		ROW(framed_light_return, LIGHT, true, true),
+		ROW(framed_wide_return, WIDE, true, true),
 		ROW(framed_full_return, FULL, true, true),
 		ROW(framed_trap_return, TRAP, true, true),
-		ROW(framed_inside, BARE, true, false, (char *)framed_inside + 6),
+		ROW(framed_minimal_inside, MINIMAL, true, false, (char *)framed_minimal_inside + 6),
 		ROW(framed_light_inside, LIGHT, true, false, (char *)framed_light_inside + 6),
 		ROW(framed_disabled, DISABLED, true, true),
 		ROW(framed_detached, DETACHED, true, true),
 		ROW(padded_none, NOBODY),
-		ROW(padded_ours, BARE, true),
+		ROW(padded_ours, MINIMAL, true),
 	};
 
-	sigaction(SIGTRAP, &(struct sigaction){.sa_handler = count_signal}, NULL);
-	rows_measure(rows, sizeof rows / sizeof *rows, 800, 10000);
+	rows_measure(rows, sizeof rows / sizeof *rows, 400, 10000);
 	for (size_t i = 0; i < sizeof rows / sizeof *rows; i++)
 		printf("%s %f\n", rows[i].name, rows[i].ns);
 	return !measure_threads();
