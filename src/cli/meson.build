@@ -36,6 +36,7 @@ command = static_library(
     'analysis/own_system_calls.c',
     'analysis/site_doubts.c',
     'analysis/site_questions.c',
+    'analysis/site_returns.c',
     'analysis/site_scope.c',
     'analysis/sites_answer.c',
     'analysis/source_sites.c',

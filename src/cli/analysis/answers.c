@@ -1,5 +1,4 @@
 #include "cli/analysis/answers.h"
-#include "cli/processes/perf_maps.h"
 
 #include <gnu/lib-names.h>
 #include <link.h>
@@ -9,12 +8,14 @@
 
 #include "base/file.h"
 #include "base/sparse_memory.h"
+#include "cli/analysis/find_sites.h"
 #include "cli/analysis/late_names.h"
 #include "cli/analysis/listing.h"
 #include "cli/analysis/sites_answer.h"
 #include "cli/common/check_go.h"
 #include "cli/common/sweeps.h"
 #include "cli/processes/lazy_pages.h"
+#include "cli/processes/perf_maps.h"
 #include "core/modules/branch_targets.h"
 #include "core/modules/dynamic.h"
 #include "core/modules/name_search.h"

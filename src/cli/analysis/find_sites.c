@@ -13,14 +13,13 @@
 #include "cli/analysis/own_system_calls.h"
 #include "cli/analysis/site_doubts.h"
 #include "cli/analysis/site_questions.h"
+#include "cli/analysis/site_returns.h"
 #include "cli/analysis/source_sites.h"
 #include "cli/common/sweeps.h"
 #include "compile/compile.h"
 #include "core/modules/branch_targets.h"
-#include "core/resolve/entry_loops.h"
-#include "core/resolve/jit_runtimes.h"
+#include "core/resolve/exit_assists.h"
 #include "core/resolve/resolve.h"
-#include "core/resolve/return_safety.h"
 #include "source/libc_scope.h"
 
 #define HASHED_NAMES_MAX (256 << 10) /* bytes */
@@ -118,48 +117,6 @@ static bool resolve_all(const struct search *search)
 	}
 	process_modules_link(search->process, count, search->is_start ? search->initial : 0);
 	return (search->is_start && count == search->initial) || resolve_each(search, OLD_SERIAL);
-}
-
-static bool is_wanted_with_return(const struct options *options, const struct found_site *site)
-{
-	return (options->subcommand->needs_returns && !options->until.text) || site->needs_return;
-}
-
-static bool lacks_return(const struct found_site *site)
-{
-	return site->row.line || site->role == ROLE_INLINED_ENTRY;
-}
-
-/* Returns why a marker, a line or an inlined copy cannot serve, or NULL. */
-static const char *return_objection(const struct options *options, const struct found_site *site)
-{
-	bool is_counted = options->subcommand->counts_untimed && !site->row.line && !site->needs_return;
-
-	if (site->match.note && options->mode == MODE_LATENCY && !options->until.text &&
-	    VEC_AT(&options->specs, struct spec, site->spec)->role == SPEC_TARGET)
-		return "a marker has no return; --until TARGET times from it to another";
-	if (VEC_AT(&options->specs, struct spec, site->spec)->role == SPEC_UNDER && site->match.function &&
-	    is_ocaml_function(site->match.module, site->match.function))
-		return "OCaml's exceptions leave it unseen, so --under cannot tell which calls it makes";
-	if (!lacks_return(site) || is_counted || !(is_wanted_with_return(options, site) || options->injection.returns))
-		return NULL;
-	return site->row.line ? "a line has no return" : "its inlined copies have no return";
-}
-
-/* Only a function has a return. */
-static enum site_kind kind_of(const struct options *options, const struct found_site *site)
-{
-	const struct spec *spec = VEC_AT(&options->specs, struct spec, site->spec);
-
-	if (lacks_return(site))
-		return SITE_ENTRY_ONLY;
-	if (spec->target.provider.text && options->subcommand->takes_markers && !site->needs_return)
-		return SITE_MARKER;
-	if (is_wanted_with_return(options, site))
-		return SITE_FUNCTION;
-	if (spec->target.provider.text)
-		return SITE_MARKER;
-	return options->subcommand->likes_returns && !spec->target.offset ? SITE_FUNCTION : SITE_ENTRY_ONLY;
 }
 
 /* A build id leaves out the symbols, so two builds with the same one may still differ in their names. */
@@ -299,8 +256,7 @@ static void ask_questions(const struct search *search)
 			note_site_source(search->catalog, site);
 			note_site_returns(search->catalog, site, search->findings->exit_need);
 		}
-		site->kind = kind_of(options, site);
-		site->match = match_refused(site->match, ENOTSUP, return_objection(options, site));
+		choose_site_kind(options, site);
 		if (match_is_go(&site->match))
 			site->match = match_refused(site->match, ENOTSUP, options->subcommand->refuses_go_code);
 		search->findings->names_code |=
@@ -311,75 +267,6 @@ static void ask_questions(const struct search *search)
 static int by_address(const void *a, const void *b)
 {
 	return COMPARE(((const struct found_site *)a)->match.address, ((const struct found_site *)b)->match.address);
-}
-
-static void take_return_check(const struct search *search, struct found_site *site, const struct match *checked)
-{
-	const struct spec *spec = spec_at(search, site->spec);
-	struct refusal refusal = checked->refusal;
-
-	site->match.passes_by_pointer = checked->passes_by_pointer;
-	site->match.lacks_guards = checked->lacks_guards;
-	site->match.exit_need = checked->exit_need;
-	if (site->match.refusal.why || !refusal.why) {
-		search->findings->has_returns |= !refusal.why;
-	} else if (is_wanted_with_return(search->catalog->options, site) || target_is_glob(&spec->target)) {
-		site->match.refusal = refusal;
-	} else {
-		site->kind = SITE_ENTRY_ONLY;
-		catalog_note_entry_only(search->catalog, site->function, refusal.why);
-	}
-}
-
-static bool check_returns(const struct search *search)
-{
-	struct vec matches = {0};
-	bool good = true;
-	size_t checked = 0;
-
-	VEC_EACH(&search->findings->sites, const struct found_site, site)
-		if (site->kind == SITE_FUNCTION)
-			good &= vec_append(&matches, &site->match, sizeof site->match);
-	good = good && (!matches.size ||
-			!return_safety_check(&matches, search->findings->exit_need, &search->findings->assists));
-	VEC_EACH(&search->findings->sites, struct found_site, site)
-		if (good && site->kind == SITE_FUNCTION)
-			take_return_check(search, site, VEC_AT(&matches, struct match, checked++));
-	vec_free(&matches);
-	return good || complain("out of memory");
-}
-
-/* A pointer that a function tail-calls may lead into any module, also one that comes later. */
-static bool check_guards(const struct search *search)
-{
-	struct catalog *catalog = search->catalog;
-	bool wants_guards = false, lacks_guards = false;
-
-	VEC_EACH(&search->findings->sites, const struct found_site, site) {
-		catalog->functions[site->function].passes_by_pointer |= site->match.passes_by_pointer;
-		lacks_guards |= site->match.lacks_guards;
-	}
-	for (uint32_t i = 0; !search->is_start && i < catalog->function_count; i++)
-		wants_guards |= catalog->functions[i].passes_by_pointer;
-	if (wants_guards && return_safety_extend(OLD_SERIAL, &search->findings->assists, &lacks_guards))
-		return complain("out of memory");
-	for (uint32_t i = 0; lacks_guards && i < catalog->function_count; i++)
-		if (catalog->functions[i].passes_by_pointer)
-			STORE(catalog->functions[i].doubt_if_called, UNGUARDED_DOUBT);
-	return true;
-}
-
-static void find_loops(const struct search *search)
-{
-	VEC_EACH(&search->findings->sites, struct found_site, site) {
-		enum entry_loop loop = entry_loop_at(&site->match, search->findings->exit_need,
-						     site->kind == SITE_FUNCTION ? NULL : &search->findings->assists);
-
-		site->skips_loop = loop == LOOP_TOLD_APART || (loop && site->kind == SITE_FUNCTION);
-		search->findings->has_returns |= site->skips_loop;
-		if (loop && !site->skips_loop && search->catalog->options->mode != MODE_LIST)
-			site->row.doubt = "a loop starts at its first instruction, and each pass counts as a call";
-	}
 }
 
 static bool add_assists(struct findings *findings)
@@ -475,7 +362,7 @@ static void drop_refused(const struct search *search)
 		catalog_note_doubt(search->catalog, site->function, site->row.doubt);
 		if (is_lost && !target_is_glob(&spec->target) && is_needed(sites, site))
 			note_fatal(search, "%s:%.150s: %s", function->module, function->name, why);
-		if (options->injection.returns && spec->role == SPEC_TARGET && !lacks_return(site) &&
+		if (options->injection.returns && spec->role == SPEC_TARGET && !site_lacks_return(site) &&
 		    (site->match.note || (!site->match.entry && (function->exact || spec->target.offset))))
 			note_fatal(search, "%.200s: --return needs a function's entry", spec->text);
 		search->findings->watch_loader |=
@@ -515,9 +402,8 @@ bool find_sites(struct catalog *catalog, struct process_modules *process, const 
 	explain_unmatched(&search);
 	explain_partial(&search);
 	go_refuse_sites(&findings->sites);
-	if (!sort_sites(findings) || !check_returns(&search) || !check_guards(&search))
+	if (!sort_sites(findings) || !check_site_returns(catalog, findings, search.is_start))
 		return false;
-	find_loops(&search);
 	find_site_doubts(catalog, process, &findings->sites, search.is_start);
 	find_other_errnos(&search);
 	drop_refused(&search);

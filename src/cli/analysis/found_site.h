@@ -36,3 +36,8 @@ static inline const char *site_inlined_name(const struct found_site *site)
 {
 	return site->role == ROLE_INLINED_ENTRY ? site->row.name : NULL;
 }
+
+static inline bool site_lacks_return(const struct found_site *site)
+{
+	return site->row.line || site->role == ROLE_INLINED_ENTRY;
+}
