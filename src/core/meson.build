@@ -7,6 +7,7 @@ hit_sources = files(
   'hit/grace_period.c',
   'hit/hazards.c',
   'hit/open_calls.c',
+  'hit/parked_calls.c',
   'hit/posted_calls.c',
   'hit/return_stubs.c',
   'hit/run_hooks.c',

@@ -56,13 +56,14 @@ static uintptr_t lowest_word(uintptr_t highest, uintptr_t inner)
  * Earlier calls leave copies of their return addresses, so the search goes on past a find. A call that was parked and
  * has none is over.
  */
-static void unstub_call(uintptr_t sp, bool is_parked, void *context)
+static void unstub_call(uintptr_t sp, uint64_t key, bool is_parked, void *context)
 {
 	struct unstubbing *unstubbing = context;
 	uintptr_t highest = sp + ARCH_CALL_SP_SLOT, lowest = lowest_word(highest, is_parked ? 0 : unstubbing->inner);
 	uint64_t *done = hash_map_put(&unstubbed, sp);
 	bool found = false;
 
+	(void)key;
 	/* A shadow stack has the stub too, where only its own thread could take it off. */
 	for (uintptr_t at = highest; at >= lowest && !arch_has_shadow_stack(); at -= sizeof at) {
 		if ((at == highest || (at + sizeof at) % PAGE_MIN == 0) && !is_readable(at))

@@ -1,7 +1,7 @@
 /*
  * Records form a stack in order of falling sp, which is all that the fast routines know. A record that is in the way
  * was either left by longjmp or an exception, or belongs to another stack (a coroutine's, a signal's). Nothing tells
- * which, so it is parked in a hash table until its call returns or a newer call takes its place.
+ * which, so it is parked until its call returns or a newer call takes its place.
  */
 #include "core/hit/open_calls.h"
 
@@ -10,41 +10,18 @@
 #include "base/sparse_memory.h"
 #include "core/hit/hit_memory.h"
 #include "core/hit/hook.h"
+#include "core/hit/parked_calls.h"
 #include "core/hit/return_stubs.h"
 
-#define AREA_MAX (32 << 20) /* for the stack of records, and for the parked ones */
-#define CALL_ROOM 1024	    /* kept free on the stack for one call's records */
-
-/* The library takes all at a thread's first hit, so that later ones make no system call. The agent must stay small. */
 #ifdef AGENT
-#define AREA_FIRST 4096
-#define BUCKETS 256
 #define HEARS_OF_JUMPS true
 #else
-#define AREA_FIRST AREA_MAX
-#define BUCKETS 16384
 #define HEARS_OF_JUMPS false
 #endif
 
-#define SAME_SP_MAX 256
+#define CALL_ROOM 1024		    /* kept free on the stack for one call's records */
 #define CHILD_FRAMES_MAX (64 << 10) /* bytes of stack, from a vfork() to its exec() */
 #define JUMP_FRAMES_MAX 1024	    /* and within a longjmp() */
-#define SIZE_CLASSES ((PROBE_CALL_DATA_MAX + RECORD_SIZE) / 16 + 1)
-
-/* Links are offsets into `parked`, and 0 is none. A copy of the record, data first, follows. */
-struct parked {
-	uint32_t next;
-	uint16_t size;
-	bool is_left; /* by an exec() or a jump, or by a thread that has ended */
-};
-
-struct parking {
-	uint32_t size, used, count;
-	uint32_t left; /* how many of `count` are */
-	uint32_t free[SIZE_CLASSES];
-	uint32_t buckets[BUCKETS];
-	_Alignas(8) char parked[];
-};
 
 void (*calls_displaced_hook)(struct thread *thread, uintptr_t sp);
 
@@ -70,23 +47,18 @@ static void set_limit(struct thread *thread)
 	thread->hot.limit = has_suspended ? thread->call_stack : thread->call_stack_end;
 }
 
-static size_t larger(size_t size)
-{
-	return size ? MIN(4 * size, AREA_MAX) : AREA_FIRST;
-}
-
 /* Moves the records, so nothing may point into them. */
 static void grow_stack(struct thread *thread)
 {
 	size_t size = stack_size(thread), used = size ? (size_t)(thread->hot.top - thread->call_stack) : RECORD_SIZE;
-	char *old = thread->call_stack, *stack = size < AREA_MAX ? hit_memory_take(larger(size)) : NULL;
+	char *old = thread->call_stack, *stack = size < RECORD_AREA_MAX ? hit_memory_take(larger_area(size)) : NULL;
 
 	if (!stack)
 		return;
 	copy_words(stack, old ? old : (char *)&bottom, used);
 	thread->call_stack = stack;
 	thread->hot.top = stack + used;
-	thread->call_stack_end = stack + larger(size);
+	thread->call_stack_end = stack + larger_area(size);
 	set_limit(thread);
 	hit_memory_release(old, size);
 }
@@ -97,26 +69,10 @@ static void make_room(struct thread *thread)
 		grow_stack(thread);
 }
 
-static bool grow_parking(struct thread *thread)
-{
-	struct parking *old = thread->parking, *parking;
-	size_t size = old ? old->size : 0;
-
-	parking = size < AREA_MAX ? hit_memory_take(sizeof *parking + larger(size)) : NULL;
-	if (!parking)
-		return false;
-	if (old)
-		copy_words(parking, old, sizeof *old + old->used);
-	parking->size = larger(size);
-	thread->parking = parking;
-	hit_memory_release(old, sizeof *old + size);
-	return true;
-}
-
 static void release(struct thread *thread)
 {
 	hit_memory_release(thread->call_stack, stack_size(thread));
-	hit_memory_release(thread->parking, thread->parking ? sizeof *thread->parking + thread->parking->size : 0);
+	parking_release(thread->parking);
 	thread->call_stack = NULL;
 	thread->parking = NULL;
 	thread->left_high = 0;
@@ -133,10 +89,8 @@ static void forget_calls(struct thread *thread)
 		release(thread);
 		return;
 	}
-	if (thread->parking) {
-		zero_words(thread->parking, sizeof *thread->parking);
-		thread->parking->size = AREA_MAX;
-	}
+	if (thread->parking)
+		parking_clear(thread->parking);
 	STORE(thread->hot.top, thread->call_stack + RECORD_SIZE);
 	set_limit(thread);
 }
@@ -145,9 +99,9 @@ void calls_open(struct thread *thread)
 {
 	forget_calls(thread);
 	/* NOLINTNEXTLINE(misc-redundant-expression): they differ in the agent */
-	if (AREA_FIRST == AREA_MAX) {
+	if (RECORD_AREA_FIRST == RECORD_AREA_MAX) {
 		grow_stack(thread);
-		grow_parking(thread);
+		parking_grow(thread);
 	}
 }
 
@@ -162,101 +116,11 @@ void calls_close(struct thread *thread, uintptr_t sp)
 		forget_calls(thread);
 }
 
-static struct parked *parked_at(struct parking *parking, uint32_t offset)
-{
-	return (struct parked *)(parking->parked + offset);
-}
-
-static struct call_record *record_of(struct parked *parked)
-{
-	return record_below((char *)(parked + 1) + parked->size);
-}
-
-static uint32_t *bucket_of(struct parking *parking, uintptr_t sp)
-{
-	return &parking->buckets[sp / 16 % BUCKETS];
-}
-
-static void unpark(struct parking *parking, uint32_t *link)
-{
-	uint32_t offset = *link;
-	struct parked *parked = parked_at(parking, offset);
-
-	record_of(parked)->key = 0; /* for calls_search() */
-	*link = parked->next;
-	parked->next = parking->free[parked->size / 16];
-	parking->free[parked->size / 16] = offset;
-	parking->count--;
-	parking->left -= parked->is_left;
-}
-
-/* When the room is used up, by calls that mostly never will return, all parked records are dropped. */
-static uint32_t allocate(struct thread *thread, uint32_t size)
-{
-	struct parking *parking = thread->parking;
-	uint32_t offset = parking->free[size / 16];
-
-	if (offset) {
-		parking->free[size / 16] = parked_at(parking, offset)->next;
-		return offset;
-	}
-	if (parking->used + 2 * sizeof(struct parked) + size > parking->size && !grow_parking(thread)) {
-		uint32_t whole = parking->size;
-
-		zero_words(parking, sizeof *parking);
-		parking->size = whole;
-	}
-	parking = thread->parking;
-	offset = parking->used + sizeof(struct parked);
-	parking->used += sizeof(struct parked) + size;
-	return offset;
-}
-
-/* Makes way for a record. Returns whether one that it could not be told from may have been a suspended call's. */
-static bool unpark_twin(struct parking *parking, uintptr_t sp, uint64_t key)
-{
-	bool was_suspended = false;
-	uint32_t same = 0;
-
-	for (uint32_t *link = bucket_of(parking, sp); *link;) {
-		struct parked *parked = parked_at(parking, *link);
-		const struct call_record *other = record_of(parked);
-
-		if (other->sp == sp && (other->key == key || ++same >= SAME_SP_MAX)) {
-			was_suspended |= other->key == key && !parked->is_left;
-			unpark(parking, link);
-		} else {
-			link = &parked->next;
-		}
-	}
-	return was_suspended;
-}
-
-/* A call's newest record is parked first, so a bucket lists its records oldest first, as the stack had them. */
-static void park(struct thread *thread, struct call_record *record)
-{
-	uint32_t size = (uint16_t)record->key, offset, *bucket;
-	bool is_left = record->sp >= thread->left_low && record->sp <= thread->left_high;
-	struct parked *parked;
-
-	if (!thread->parking && !grow_parking(thread))
-		return;
-	unpark_twin(thread->parking, record->sp, record->key);
-	offset = allocate(thread, size);
-	bucket = bucket_of(thread->parking, record->sp);
-	parked = parked_at(thread->parking, offset);
-	*parked = (struct parked){*bucket, size, is_left};
-	copy_words(parked + 1, record_start(record), size);
-	*bucket = offset;
-	thread->parking->count++;
-	thread->parking->left += is_left;
-	set_limit(thread);
-}
-
 void calls_leave(struct thread *thread, uintptr_t sp)
 {
 	for (struct call_record *top; (top = record_below(thread->hot.top))->sp < sp;) {
-		park(thread, top);
+		parking_add(thread, top, top->sp >= thread->left_low && top->sp <= thread->left_high);
+		set_limit(thread);
 		thread->hot.top = record_start(top);
 		thread->left_low = MAX(thread->left_low, record_below(thread->hot.top)->sp);
 	}
@@ -292,10 +156,7 @@ static OUT_OF_LINE void inherit_calls(struct thread *thread)
 	take_for_left(thread, bottom.sp);
 	if (!parking || parking->left == parking->count)
 		return;
-	for (size_t i = 0; i < BUCKETS; i++)
-		for (uint32_t at = parking->buckets[i]; at; at = parked_at(parking, at)->next)
-			parked_at(parking, at)->is_left = true;
-	parking->left = parking->count;
+	parking_take_all_for_left(parking);
 	set_limit(thread);
 }
 
@@ -319,7 +180,7 @@ bool calls_drop_twin(struct thread *thread, uintptr_t sp, uint64_t key)
 
 	if (!thread->parking || !thread->parking->count)
 		return false;
-	was_suspended = unpark_twin(thread->parking, sp, key);
+	was_suspended = parking_drop_twin(thread->parking, sp, key);
 	set_limit(thread);
 	return was_suspended;
 }
@@ -346,9 +207,9 @@ bool calls_recall(struct thread *thread, uintptr_t sp, const struct hot_site *si
 	if (!parking || !parking->count)
 		return false;
 	make_room(thread);
-	for (uint32_t *link = bucket_of(parking, sp); *link;) {
+	for (uint32_t *link = parking_bucket(parking, sp); *link;) {
 		struct parked *parked = parked_at(parking, *link);
-		const struct call_record *record = record_of(parked);
+		const struct call_record *record = parked_record(parked);
 		const struct hook *hook = site && record->sp == sp ? hook_of((const struct site *)site, record) : NULL;
 		void *data;
 
@@ -394,21 +255,6 @@ static void search_stack(char *stack, char *top, record_visitor *visit, void *co
 	}
 }
 
-static void search_parking(struct parking *parking, record_visitor *visit, void *context)
-{
-	uint32_t used = LOAD(parking->used), size;
-
-	for (uint32_t at = sizeof(struct parked); at < used; at += sizeof(struct parked) + size) {
-		const struct call_record *record;
-
-		size = LOAD(parked_at(parking, at)->size);
-		if (size < RECORD_SIZE || size % RECORD_SIZE || size > used - at)
-			break;
-		record = record_below((char *)(parked_at(parking, at) + 1) + size);
-		visit(LOAD(record->sp), LOAD(record->key), true, context);
-	}
-}
-
 /* A record is parked before it leaves the stack, and comes back only as its call ends. So the stack is first. */
 void calls_search(const struct thread *thread, record_visitor *visit, void *context)
 {
@@ -418,10 +264,10 @@ void calls_search(const struct thread *thread, record_visitor *visit, void *cont
 	__atomic_thread_fence(__ATOMIC_SEQ_CST);
 	top = LOAD(thread->hot.top);
 	stack = LOAD(thread->call_stack);
-	if (stack && (uintptr_t)top - (uintptr_t)stack <= AREA_MAX) {
+	if (stack && (uintptr_t)top - (uintptr_t)stack <= RECORD_AREA_MAX) {
 		search_stack(stack, top, visit, context);
 		if (LOAD(thread->parking))
-			search_parking(thread->parking, visit, context);
+			parking_walk(thread->parking, visit, context);
 	}
 	STORE(searched, NULL);
 }
@@ -431,7 +277,8 @@ bool calls_any_below(const struct thread *thread, uintptr_t sp)
 	return record_below(thread->hot.top)->sp < sp || (thread->parking && thread->parking->count);
 }
 
-void calls_each(const struct thread *thread, void (*visit)(uintptr_t sp, bool is_parked, void *context), void *context)
+/* The sizes can be trusted here, so this steps from record to record. */
+void calls_each(const struct thread *thread, record_visitor *visit, void *context)
 {
 	struct parking *parking = LOAD(thread->parking);
 	uintptr_t stubless = 0;
@@ -442,9 +289,8 @@ void calls_each(const struct thread *thread, void (*visit)(uintptr_t sp, bool is
 		if (record->key == WATCHED_KEY && !return_slot_at(*(uintptr_t *)record_start(record)))
 			stubless = record->sp;
 		if (record->sp != stubless)
-			visit(record->sp, false, context);
+			visit(record->sp, record->key, false, context);
 	}
-	for (uint32_t at = sizeof(struct parked); parking && at < parking->used && parked_at(parking, at)->size;
-	     at += sizeof(struct parked) + parked_at(parking, at)->size)
-		visit(record_of(parked_at(parking, at))->sp, true, context);
+	if (parking)
+		parking_walk(parking, visit, context);
 }

@@ -4,10 +4,8 @@
  */
 #pragma once
 
+#include "core/hit/call_records.h"
 #include "core/hit/thread_block.h"
-
-/* That of a struct watched_call, which no hook's is like. */
-#define WATCHED_KEY 48
 
 /* Starts a thread with no calls. If memory is out, each of its returns is missed. */
 void calls_open(struct thread *thread);
@@ -56,25 +54,13 @@ bool calls_any(const struct thread *thread);
  * Visits the records of a running thread's calls that may have a stub, newest first and then the parked ones. Some
  * visits are of call data, so only a key that the visitor knows stands for a call. In the library's operations only.
  */
-typedef void record_visitor(uintptr_t sp, uint64_t key, bool is_parked, void *context);
 void calls_search(const struct thread *thread, record_visitor *visit, void *context);
 
 /* Whether any call may be open, other than those at or above `sp` on the stack of records. */
 bool calls_any_below(const struct thread *thread, uintptr_t sp);
 
 /*
- * Visits the calls that may be open on any thread and have a stub, once no return probe is left. Only where memory is
- * never released.
+ * Like calls_search(), but every visit is of a record. Only once no return probe is left, so that the thread adds none,
+ * and only where memory is never released.
  */
-void calls_each(const struct thread *thread, void (*visit)(uintptr_t sp, bool is_parked, void *context), void *context);
-
-static inline struct call_record *record_below(char *end)
-{
-	return (struct call_record *)end - 1;
-}
-
-/* Where a record's data starts, which is where the record before it ends. */
-static inline char *record_start(struct call_record *record)
-{
-	return (char *)(record + 1) - (uint16_t)record->key;
-}
+void calls_each(const struct thread *thread, record_visitor *visit, void *context);
