@@ -13,6 +13,7 @@
 #include "cli/serve/results.h"
 #include "cli/shim_helper.h"
 #include "query/complaint.h"
+#include "query/option_parser.h"
 #include "session/handover.h"
 
 static bool flush_stdout(int *status)

@@ -15,6 +15,7 @@
 #include "cli/serve/reports.h"
 #include "cli/serve/results.h"
 #include "cli/serve/server.h"
+#include "query/option_parser.h"
 #include "query/words.h"
 #include "session/handover.h"
 #include "session/process_id.h"

@@ -45,10 +45,6 @@ struct options {
 	char **command;
 };
 
-/* The words must outlive the options, which are to be freed even if this fails. */
-bool options_parse(char **words, struct options *options);
-void options_free(struct options *options);
-
 static inline bool options_need_stacks(const struct options *options)
 {
 	return options->subcommand->names_callers || options->stack || options->slowest;

@@ -18,6 +18,7 @@
 #include "core/modules/file_module.h"
 #include "core/process/snapshot.h"
 #include "fuzz.h"
+#include "query/option_parser.h"
 #include "query/words.h"
 #include "report/views/reporter.h"
 #include "session/events.h"

@@ -5,7 +5,7 @@
 #include "base/util.h"
 #include "compile/compile.h"
 #include "fuzz.h"
-#include "query/options.h"
+#include "query/option_parser.h"
 #include "query/spec_parser.h"
 #include "query/words.h"
 
