@@ -79,6 +79,7 @@ engine_sources = files(
   'traps/signal_relays.c',
   'traps/sigtrap_action.c',
   'traps/trap.c',
+  'traps/watched_functions.c',
 )
 engine_sources += on_musl ? files('musl/dlopen_watch.c', 'musl/find_object.c') : files('probes/dlopen_watch.c')
 

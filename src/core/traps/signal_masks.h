@@ -18,8 +18,7 @@
 #else
 #define MASK_FUNCTIONS 10
 #endif
-#define WATCHED_FUNCTIONS 7
-extern const struct stand_in mask_functions[MASK_FUNCTIONS], watched_functions[WATCHED_FUNCTIONS];
+extern const struct stand_in mask_functions[MASK_FUNCTIONS];
 
 /* Before any of them is in place, when they all are, and when they are gone. */
 void masks_prepare(void);
@@ -29,6 +28,9 @@ void masks_end(void);
 /* While they are kept, a stand-in for syscall() gives rt_sigprocmask to this, with libc's function. */
 bool masks_are_kept(void);
 long masks_change_raw(long (*call)(long, ...), int how, const uint64_t *set, uint64_t *old, size_t size);
+
+/* Whether libc's functions for contexts go through them. */
+bool masks_cover_contexts(void);
 
 /* Whether the program believes that this thread blocks SIGTRAP. Unblocking raises one that was held back. */
 bool trap_is_blocked(void);

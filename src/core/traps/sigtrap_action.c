@@ -7,6 +7,7 @@
 #include "core/traps/fault_catcher.h"
 #include "core/traps/faults.h"
 #include "core/traps/signal_relays.h"
+#include "core/traps/watched_functions.h"
 
 static signal_handler *our_handler;
 
