@@ -257,6 +257,7 @@ struct plan_input {
 	bool is_entry;		      /* of a function */
 	bool is_go;		      /* of Go code */
 	bool is_from_llvm;	      /* its module has a line table, and code that clang or rustc made */
+	bool is_vital;		      /* it has a probe of our own and nothing else has fitted, so spare no effort */
 	bool frugal;		      /* try what needs no window first */
 	bool guarded;		      /* its pages may have what arch_text_protection() adds */
 	bool in_place;		      /* its pages cannot be swapped for copies, so arch_store_code() must do */
@@ -267,6 +268,8 @@ struct plan_input {
 	unsigned (*facts)(const struct plan_input *input);
 	/* How many bytes after the function's last can never run. */
 	size_t (*dead_after)(const struct plan_input *input);
+	/* Whether a direct branch or call leads to the byte at `offset`, which is code then. Scans the module. */
+	bool (*is_branch_target)(const struct plan_input *input, size_t offset);
 	/* For the branch at `offset`: a hop that starts in [low, high], in dead padding or free address space; or 0. */
 	uintptr_t (*find_padding)(const struct plan_input *input, uintptr_t low, uintptr_t high, size_t offset);
 	uintptr_t (*find_hop_page)(const struct plan_input *input, uintptr_t low, uintptr_t high, size_t offset);

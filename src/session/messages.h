@@ -28,6 +28,9 @@ enum request {
 	/* struct module_key, a count, and so many starts of functions. Answered with function.entered for each. */
 	REQUEST_BRANCH_TARGETS,
 
+	/* struct module_key and an offset. Answered with whether is_branch_target(). */
+	REQUEST_IS_BRANCH_TARGET,
+
 	/* struct module_key and a function's start. Answered with whether may_run_blocked(). */
 	REQUEST_RUNS_BLOCKED,
 

@@ -420,6 +420,29 @@ class Edges(RuntimeCase):
         run(program("strip"), path)
         self.assertEqual(self.total(self.report("count", "work", "--", path, USUAL, "calls")), 1000)
 
+    def cramped_exec(self, before, behind):
+        """Its system call is in no function, and the bytes behind spell addresses below zero."""
+        path = self.assemble(f"""
+            _start: lea 16(%rsp),%rsi; mov (%rsi),%rdi; xor %edx,%edx; mov $59,%ecx; {before}; call 1f; ud2
+            .skip 200,0x90
+            1: mov %rcx,%rax; syscall; ret
+            2: {behind}; .skip 200,0xf4
+        """)
+        run(program("strip"), path)
+        return path, USUAL, "calls"
+
+    def test_code_behind_a_system_call_makes_room_for_its_branch(self):
+        for before, behind in (
+            ("call 2f", "mov $0x80808080,%eax; ret"),
+            ("jmp 3f; 4:", "mov $0x80808080,%eax; jmp 4b; 3: jmp 2b"),
+        ):
+            report = self.report("count", "work", "--", *self.cramped_exec(before, behind))
+            self.assertEqual(self.total(report), 1000, before)
+
+    def test_data_behind_a_system_call_is_left_alone(self):
+        command = self.cramped_exec("cmpl $0x808080b8,2f; je 3f; ud2; 3:", "mov $0x80808080,%eax; ret")
+        self.assertIn("would not be followed", self.reason_left_out(USUAL, "exec", *command))
+
     def test_another_libc_is_not_taken_for_musl(self):
         source = """
             _start: .rept 64; nop; .endr
@@ -465,6 +488,27 @@ class Running(RuntimeCase):
         watcher = self.watch("count", "work", "-p", inner)
         self.order(process, "cs")
         self.assertEqual(self.total(self.last_report(watcher)), 2001)
+
+
+class FixedAddresses(RuntimeCase):
+    """Without ASLR, as under a debugger, libraries lie so high that half of all puns lead to no address."""
+
+    def setUp(self):
+        super().setUp()
+        self.fixed = (program("setarch"), "-R")
+        self.need_to_run(*self.fixed, "true")
+
+    def test_children(self):
+        command = [word for path in NAMED for word in (path, "calls", "exec")] + [USUAL, "calls"]
+        report = self.report("count", "work", "--", *self.fixed, *command)
+        self.assertEqual(self.total(report), 1000 * (len(NAMED) + 1))
+
+    def test_a_running_musl(self):
+        for path in built("musl"):
+            process = self.ready(*self.fixed, path, "serve")
+            watcher = self.watch("count", "work", "-p", process.pid)
+            self.order(process, "c")
+            self.assertEqual(self.total(self.last_report(watcher)), 1000)
 
 
 class RealPrograms(RuntimeCase):

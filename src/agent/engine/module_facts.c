@@ -231,19 +231,26 @@ bool branch_targets_load(struct module *module)
 	return entered;
 }
 
+static bool ask_about_offset(enum request request, const struct module *module, uint32_t offset, bool if_unknown)
+{
+	struct module_key key = module_key(module);
+	struct reply reply;
+	int error =
+		engine_ask(request, (struct request_part[]){{&key, sizeof key}, {&offset, sizeof offset}}, 2, &reply);
+	bool answer = error || !reply.message.left ? if_unknown : *reply.message.at;
+
+	reply_end(&reply);
+	return answer;
+}
+
+bool is_branch_target(struct module *module, uintptr_t address)
+{
+	return ask_about_offset(REQUEST_IS_BRANCH_TARGET, module, address - module->low, false);
+}
+
 bool may_run_blocked(struct module *module, const struct function *function)
 {
-	struct module_key key;
-	struct reply reply;
-	bool blocked;
-
 	if (!function || !(function->flags & FUNCTION_GO || module_is_system(module) || module_is_allocator(module)))
 		return module_is_system(module);
-	key = module_key(module);
-	blocked = engine_ask(REQUEST_RUNS_BLOCKED,
-			     (struct request_part[]){{&key, sizeof key}, {&function->start, sizeof function->start}}, 2,
-			     &reply) ||
-		  !reply.message.left || *reply.message.at;
-	reply_end(&reply);
-	return blocked;
+	return ask_about_offset(REQUEST_RUNS_BLOCKED, module, function->start, true);
 }

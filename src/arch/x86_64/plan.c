@@ -18,7 +18,7 @@
 #define PREFIX_CS 0x2e /* means nothing in 64-bit mode, and shifts which bytes are punned */
 #define DEPENDS_MAX 15
 #define EVICTION_TRIES 6
-#define GO_EVICTION_TRIES 16 /* its code has few other ways */
+#define LAST_EVICTION_TRIES 16 /* for Go's code, which has few other ways, and as the last resort */
 #define TWIN_TRIES 4
 #define SPELLING_TRIES 12
 
@@ -169,7 +169,7 @@ static bool is_entered_past_prefix(const uint8_t *before, size_t size, const str
 	       before[size - 1] == 1;
 }
 
-/* Outside any function, only what surely runs next is sure to be code; and in generated code, to stay. */
+/* In generated code, only what surely runs next is sure to stay. */
 static size_t straight_line(const struct plan_input *input)
 {
 	struct insn insn = {.flow = FLOW_NEXT};
@@ -186,23 +186,46 @@ struct victims {
 	size_t count;
 };
 
-/* A long one may end past the bytes that can be changed, since its jump needs only the first few. */
+/* Whether what runs on from this instruction is code. Outside any function, a call may be the last of it. */
+static bool leads_on(const struct plan_input *input, const struct insn *insn)
+{
+	size_t end = insn_end(insn) - input->address;
+
+	return insn_falls_through(insn) &&
+	       (end < input->in_functions || (end > input->in_functions && !insn_calls(insn)));
+}
+
+static bool is_known_start(const struct plan_input *input, size_t at)
+{
+	return input->starts >> at & 1 || (input->is_exit && at < input->in_function);
+}
+
+/*
+ * What follows a jump may be data. Filler is not, though what it aligns may be. A long victim may end past the bytes
+ * that can be changed, since its jump needs only the first few.
+ */
 static struct victims find_victims(const struct plan_input *input, size_t first, bool calls)
 {
 	size_t limit = MIN(MIN(input->owned, input->stable), DEPENDS_MAX);
-	struct insn insn = {.flow = FLOW_NEXT};
 	struct victims victims = {.count = 0};
+	bool is_code = true;
+	struct insn insn;
 
-	limit = MIN(limit, input->in_function ? input->in_functions : straight_line(input));
-	/* What follows a jump may be data, unless a function starts there. */
 	for (size_t at = 0;
-	     at < input->changeable &&
-	     (insn_falls_through(&insn) || input->starts >> at & 1 || (input->is_exit && at < input->in_function)) &&
-	     decode(original_of(input), at, &insn) && at + insn.length <= limit;
-	     at += insn.length)
+	     at < input->changeable && decode(original_of(input), at, &insn) && at + insn.length <= limit;
+	     at += insn.length) {
+		bool is_filler;
+
+		is_code = is_code || is_known_start(input, at);
+		is_filler = !is_code && insn_is_nop(&insn) && insn.length > 1;
+		is_code = is_code || (!is_filler && input->is_vital && input->is_branch_target(input, at));
+		if (!(is_code || is_filler) || (at < input->in_functions && at + insn.length > input->in_functions))
+			break;
 		if (at >= first && !is_entered_past_prefix(input->original, at, &insn) &&
 		    (moves_unnoticed(&insn) || (calls && insn_calls(&insn) && !relocate_refused(&insn))))
 			victims.all[victims.count++] = (struct plan_branch){.offset = at, .span = insn.length};
+		is_code = is_code && leads_on(input, &insn);
+	}
 	return victims;
 }
 
@@ -211,12 +234,12 @@ static struct victims find_victims(const struct plan_input *input, size_t first,
 static bool try_evicting(const struct plan_input *input, const struct victims *victims, size_t count, size_t levels,
 			 struct draft draft, struct plan *plan)
 {
+	size_t tries = (input->is_go || input->is_vital) && levels == 1 ? LAST_EVICTION_TRIES : EVICTION_TRIES;
+
 	if (!levels)
 		return try_forms(input, draft, plan);
 	for (size_t i = levels - 1; i < count; i++) {
-		for (size_t try = 0;
-		     try < (input->is_go && levels == 1 ? GO_EVICTION_TRIES : EVICTION_TRIES) * COUNT_OF(forms);
-		     try++) {
+		for (size_t try = 0; try < tries * COUNT_OF(forms); try++) {
 			struct draft changed = draft;
 
 			plan->branches[levels] = victims->all[i];

@@ -274,6 +274,18 @@ bool answer_branch_targets(struct inquiry *inquiry, struct vec *answer)
 	return entered || complain("out of memory");
 }
 
+bool answer_is_branch_target(struct inquiry *inquiry, struct vec *answer)
+{
+	struct module *module = module_asked_about(inquiry);
+	const uint32_t *offset = MESSAGE_TAKE(&inquiry->message, uint32_t, 1);
+	bool is_target;
+
+	if (!module || !offset)
+		return is_malformed();
+	is_target = is_branch_target(module, module->low + *offset);
+	return message_put(answer, &is_target, sizeof is_target) || complain("out of memory");
+}
+
 bool answer_runs_blocked(struct inquiry *inquiry, struct vec *answer)
 {
 	struct module *module = module_asked_about(inquiry);

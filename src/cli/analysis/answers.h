@@ -32,6 +32,7 @@ struct inquiry {
 bool answer_sites(struct inquiry *inquiry, struct vec *answer);
 bool answer_outcomes(struct inquiry *inquiry, struct vec *answer);
 bool answer_branch_targets(struct inquiry *inquiry, struct vec *answer);
+bool answer_is_branch_target(struct inquiry *inquiry, struct vec *answer);
 bool answer_runs_blocked(struct inquiry *inquiry, struct vec *answer);
 bool answer_name(struct inquiry *inquiry, struct vec *answer);
 bool answer_generated(struct inquiry *inquiry, struct vec *answer);

@@ -137,6 +137,8 @@ static bool answer_request(struct request_in_hand *request, enum request kind)
 		return analyse(request, answer_outcomes);
 	case REQUEST_BRANCH_TARGETS:
 		return analyse(request, answer_branch_targets);
+	case REQUEST_IS_BRANCH_TARGET:
+		return analyse(request, answer_is_branch_target);
 	case REQUEST_RUNS_BLOCKED:
 		return analyse(request, answer_runs_blocked);
 	case REQUEST_NAME:

@@ -200,3 +200,30 @@ uint16_t function_entered(const struct module *module, const struct function *fu
 			     REFERENCES_SHORT, note_short, &search);
 	return search.entered;
 }
+
+struct target_search {
+	uintptr_t address;
+	bool is_found;
+};
+
+static void note_branch(void *context, uintptr_t target, bool taken, uintptr_t source)
+{
+	struct target_search *search = context;
+
+	(void)source;
+	search->is_found |= target == search->address && !taken;
+}
+
+/* Other bytes often look like a short branch, so those are decoded, from far enough back to have fallen into step. */
+bool is_branch_target(struct module *module, uintptr_t address)
+{
+	const Elf64_Phdr *segment = module_segment(module, address, PF_X);
+	uintptr_t low = segment ? module->bias + segment->p_vaddr : address;
+	size_t back = MIN(2 * SHORT_BRANCH_REACH, address - low);
+	struct target_search search = {address};
+
+	if (arch_branches_to(module_text(module, address - back, back + SHORT_BRANCH_REACH), back))
+		return true;
+	arch_scan_references(module_text(module, low, SIZE_MAX), REFERENCES_FAR, note_branch, &search);
+	return search.is_found;
+}

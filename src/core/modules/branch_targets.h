@@ -19,3 +19,6 @@ static inline bool is_too_large_to_search(const struct module *module, uintptr_t
 
 /* After that: bit n is set if something may lead to the function's byte n. Bit 0 means nothing. */
 uint16_t function_entered(const struct module *module, const struct function *function);
+
+/* Whether a direct branch or call surely leads to this address of the text. It searches its segment each time. */
+bool is_branch_target(struct module *module, uintptr_t address);

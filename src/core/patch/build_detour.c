@@ -240,6 +240,10 @@ static struct build choose(struct surroundings *around, const struct site_needs 
 	around->plan.frugal |= needs->internal;
 	if (result == PLAN_NO_BRANCH && !needs->force_trap)
 		result = plan_branch(around, plan, &why);
+	if (result == PLAN_NO_BRANCH && !needs->force_trap && needs->any_internal) {
+		around->plan.is_vital = true;
+		result = plan_branch(around, plan, &why);
+	}
 	if (result == PLAN_DONE)
 		return confirmed(around, plan, (struct build){.method = PROBE_METHOD_BRANCH});
 	if (result == PLAN_REFUSED)

@@ -9,7 +9,7 @@ struct site_needs needs_of(const struct site *site, const struct probe *also)
 {
 	struct site_needs needs = {.internal = true};
 	size_t hooks = 0, assists = 0;
-	bool any_internal = false, is_needed = false;
+	bool is_needed = false;
 
 	EACH_HOOK_OF_SITE(site, hook) {
 		const struct probe *probe = hook->group->probe;
@@ -24,7 +24,7 @@ struct site_needs needs_of(const struct site *site, const struct probe *also)
 			continue;
 		}
 		needs.internal &= probe->internal;
-		any_internal |= probe->internal;
+		needs.any_internal |= probe->internal;
 		needs.force_trap |= !!(probe->opts.flags & PROBE_FORCE_TRAP);
 		needs.no_trap |= !!(probe->opts.flags & PROBE_NO_TRAP);
 		needs.after |= probe->opts.on_after != NULL;
@@ -41,7 +41,7 @@ struct site_needs needs_of(const struct site *site, const struct probe *also)
 	}
 	needs.no_trap |= !hooks && !is_needed;
 	/* Traps depend on our own probes, so those sites stay branches. */
-	needs.force_trap &= !any_internal;
+	needs.force_trap &= !needs.any_internal;
 	if (hooks + assists > 1) {
 		needs.counts = false;
 		needs.counter = needs.counter_set = 0;

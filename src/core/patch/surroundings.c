@@ -59,6 +59,11 @@ static size_t dead_after(const struct plan_input *plan)
 	return around->function ? function_dead_after(around->module, around->function) : 0;
 }
 
+static bool is_target(const struct plan_input *plan, size_t offset)
+{
+	return plan->in_module && is_branch_target(surroundings_of(plan)->module, plan->address + offset);
+}
+
 /* A hop elsewhere needs a page of its own, also in a hole between a program's segments. */
 static bool is_in_text(uintptr_t hop)
 {
@@ -193,6 +198,7 @@ struct refusal surroundings_read(struct surroundings *around, struct site *site,
 		 .window = window,
 		 .facts = facts,
 		 .dead_after = dead_after,
+		 .is_branch_target = is_target,
 		 .find_padding = find_padding,
 		 .find_hop_page = find_hop_page},
 		site,
