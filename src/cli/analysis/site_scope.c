@@ -119,7 +119,7 @@ const char *marker_doubt(const struct match *match)
 	for (size_t i = 0; i < marker.count; i++)
 		if (marker.arguments[i].lacks_symbol)
 			return "an argument is missing, since the file has lost the label that says where it lies, as "
-			       "linkers "
-			       "do to a float constant's; compile with -DSTAP_SDT_ARG_CONSTRAINT=nr";
+			       "linkers do to a float constant's, or has several of that name; "
+			       "compile with -DSTAP_SDT_ARG_CONSTRAINT=nr";
 	return NULL;
 }

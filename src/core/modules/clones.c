@@ -3,29 +3,6 @@
 #include "base/util.h"
 #include "core/modules/demangle.h"
 
-static bool are_in_one_file(const struct module *module, uint32_t a, uint32_t b)
-{
-	for (uint32_t number = MIN(a, b); number <= MAX(a, b); number++) {
-		struct symbol symbol = symbol_get(module, number);
-
-		if (symbol.exported || ELF64_ST_BIND(symbol.elf->st_info) != STB_LOCAL ||
-		    ELF64_ST_TYPE(symbol.elf->st_info) == STT_FILE)
-			return false;
-	}
-	return true;
-}
-
-/* The linker makes a hidden function local, and lists it under a file with no name, or keeps its visibility. */
-static bool is_static(const struct module *module, struct symbol symbol)
-{
-	if (symbol.exported || ELF64_ST_BIND(symbol.elf->st_info) != STB_LOCAL ||
-	    ELF64_ST_VISIBILITY(symbol.elf->st_other))
-		return false;
-	while (!symbol.exported && symbol.number && ELF64_ST_TYPE(symbol.elf->st_info) != STT_FILE)
-		symbol = symbol_get(module, symbol.number - 1);
-	return !symbol.exported && *symbol.name;
-}
-
 /* An inline C++ function is one function, however many files have made a clone of it. */
 static bool has_one_definition(const char *name)
 {
@@ -46,12 +23,12 @@ static enum claim claim_of(const struct module *module, struct symbol clone, str
 	kind = clone_kind(other.name, NULL);
 	if (kind > CLONE_CHANGED)
 		return NO_CLAIM;
-	is_near = are_in_one_file(module, clone.number, other.number);
+	is_near = symbols_share_file(module, clone.number, other.number);
 	if (kind == CLONE_CHANGED)
 		return is_near || other.number == clone.number || has_one_definition(clone.name) ? AS_CLONE : NO_CLAIM;
 	if (is_near)
 		return AS_NEIGHBOUR;
-	return has_one_definition(clone.name) || !is_static(module, other) ? AS_GLOBAL : NO_CLAIM;
+	return has_one_definition(clone.name) || !symbol_is_static(module, other) ? AS_GLOBAL : NO_CLAIM;
 }
 
 uint32_t clone_origin(struct module *module, uint32_t symbol)

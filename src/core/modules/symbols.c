@@ -180,6 +180,29 @@ bool symbol_is_old(const struct module *module, struct symbol symbol)
 	return symbol.exported && module->version_indexes && module->version_indexes[symbol.number] & VERSION_HIDDEN;
 }
 
+/* The linker makes a hidden symbol local, and lists it under a file with no name, or keeps its visibility. */
+bool symbol_is_static(const struct module *module, struct symbol symbol)
+{
+	if (symbol.exported || ELF64_ST_BIND(symbol.elf->st_info) != STB_LOCAL ||
+	    ELF64_ST_VISIBILITY(symbol.elf->st_other))
+		return false;
+	while (!symbol.exported && symbol.number && ELF64_ST_TYPE(symbol.elf->st_info) != STT_FILE)
+		symbol = symbol_get(module, symbol.number - 1);
+	return !symbol.exported && *symbol.name;
+}
+
+bool symbols_share_file(const struct module *module, uint32_t a, uint32_t b)
+{
+	for (uint32_t number = MIN(a, b); number <= MAX(a, b); number++) {
+		struct symbol symbol = symbol_get(module, number);
+
+		if (symbol.exported || ELF64_ST_BIND(symbol.elf->st_info) != STB_LOCAL ||
+		    ELF64_ST_TYPE(symbol.elf->st_info) == STT_FILE)
+			return false;
+	}
+	return true;
+}
+
 /* Shorter than strchr, strrchr and memcmp, but not what anyone called. */
 static bool is_relic(const char *name)
 {

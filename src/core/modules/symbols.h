@@ -62,5 +62,11 @@ bool symbol_is_imported(const struct module *module, const char *name);
 /* Whether a symbol is a version other than the default one. */
 bool symbol_is_old(const struct module *module, struct symbol symbol);
 
+/* Whether only its own source file can name it. */
+bool symbol_is_static(const struct module *module, struct symbol symbol);
+
+/* Whether both are local, and listed under the same source file. */
+bool symbols_share_file(const struct module *module, uint32_t a, uint32_t b);
+
 /* Of two aliases, whether people would rather see `a`. */
 bool symbol_is_plainer(const struct module *module, struct symbol a, struct symbol b);

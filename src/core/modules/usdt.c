@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "core/modules/functions.h"
 #include "core/modules/symbols.h"
 
 #define NT_STAPSDT 3
@@ -44,18 +45,32 @@ uintptr_t marker_address(const struct module *module, const struct marker_note *
 	       (module->file.marker_base && note->base ? module->file.marker_base - note->base : 0);
 }
 
-/* Fails if the symbol was stripped, or several variables have its name. */
-static bool add_symbol(struct module *module, struct operand *operand)
+/* Of several variables of one name, a static function means the one in its own source file. Returns 0 in doubt. */
+static uint32_t find_variable(struct module *module, const char *name, uintptr_t site)
+{
+	const struct function *function = function_at(module, site);
+	uint32_t user = function ? function->symbol : 0, first = symbol_find(module, name, 0);
+	bool has_namesake = false;
+
+	for (uint32_t number = first; number; number = symbol_find(module, name, number)) {
+		struct symbol symbol = symbol_get(module, number);
+
+		if (user && symbols_share_file(module, user, number) && symbol_is_static(module, symbol) &&
+		    symbol_is_static(module, symbol_get(module, user)))
+			return number;
+		has_namesake |= symbol.elf->st_value != symbol_get(module, first).elf->st_value;
+	}
+	return has_namesake ? 0 : first;
+}
+
+static bool add_symbol(struct module *module, struct operand *operand, uintptr_t site)
 {
 	const Elf64_Phdr *tls = module_header(module, PT_TLS);
-	uint32_t number = symbol_find(module, operand->symbol, 0);
+	uint32_t number = find_variable(module, operand->symbol, site);
 	uint64_t value = number ? symbol_get(module, number).elf->st_value : 0;
 
 	if (!number || (operand->symbol_use != SYMBOL_ADDRESS && !tls))
 		return false;
-	while ((number = symbol_find(module, operand->symbol, number)))
-		if (symbol_get(module, number).elf->st_value != value)
-			return false;
 	if (operand->symbol_use == SYMBOL_ADDRESS)
 		value += module->bias;
 	if (operand->symbol_use == SYMBOL_FROM_THREAD_POINTER)
@@ -73,7 +88,7 @@ static size_t size_length(const char *text)
 	return digits && text[length] == '@' ? length + 1 : 0;
 }
 
-static struct marker_argument parse_argument(struct module *module, const char *start, size_t length)
+static struct marker_argument parse_argument(struct module *module, uintptr_t site, const char *start, size_t length)
 {
 	size_t prefix = size_length(start);
 	long size = prefix ? strtol(start, NULL, 10) : (long)sizeof(uint64_t);
@@ -86,7 +101,7 @@ static struct marker_argument parse_argument(struct module *module, const char *
 	if (size < -8 || size > 8 || __builtin_popcountl(labs(size)) != 1 || (is_float && labs(size) < 4) ||
 	    !arch_parse_operand(text, &operand))
 		return (struct marker_argument){.base = -1, .index = -1, .is_unreadable = true};
-	if (operand.symbol[0] && !add_symbol(module, &operand))
+	if (operand.symbol[0] && !add_symbol(module, &operand, site))
 		return (struct marker_argument){.base = -1, .index = -1, .is_unreadable = true, .lacks_symbol = true};
 	return (struct marker_argument){
 		.offset = operand.offset,
@@ -129,6 +144,7 @@ static bool is_writable(const struct module *module, uintptr_t address)
 struct refusal marker_prepare(struct module *module, const struct marker_note *note, struct marker *marker)
 {
 	uintptr_t semaphore = note->semaphore ? marker_address(module, note, note->semaphore) : 0;
+	uintptr_t site = marker_address(module, note, note->address);
 
 	*marker = (struct marker){0};
 	if (semaphore && (semaphore % 2 || !is_writable(module, semaphore)))
@@ -136,6 +152,6 @@ struct refusal marker_prepare(struct module *module, const struct marker_note *n
 	marker->semaphore = (uint16_t *)semaphore;
 	for (const char *text = note->arguments; *(text += strspn(text, " ")) && marker->count < MARKER_ARGS_MAX;
 	     text += argument_length(text))
-		marker->arguments[marker->count++] = parse_argument(module, text, argument_length(text));
+		marker->arguments[marker->count++] = parse_argument(module, site, text, argument_length(text));
 	return NOT_REFUSED;
 }

@@ -16,5 +16,5 @@ bool marker_next(struct bytes *notes, struct marker_note *note);
 /* Where a link-time address of a note lies now. */
 uintptr_t marker_address(const struct module *module, const struct marker_note *note, uint64_t address);
 
-/* Finds the semaphore, and parses the arguments. */
+/* Finds the semaphore, and parses the arguments. The module's functions must be loaded. */
 struct refusal marker_prepare(struct module *module, const struct marker_note *note, struct marker *marker);

@@ -40,14 +40,21 @@ __asm__(".pushsection .text\n.p2align 4\n"
 	ASM_FUNCTION(with_no_tables, "push %rbx; test %edi,%edi; jz with_no_tables.cold; pop %rbx; ret")
 	ASM_FUNCTION(with_no_tables.cold, "pop %rbx; ret")
 
-	ASM_FUNCTION(marked, MARKER("intel", "-4@5 -8@-7") MARKER("twins", "8@tests(%rip)") "ret")
+	ASM_FUNCTION(marked, MARKER("intel", "-4@5 -8@-7") MARKER("twins", "8@tests(%rip)")
+		MARKER("offset", "-4@[rip + offset sides+4] -4@fs:[offset own_sides+4@TPOFF]") "ret")
+	".type marked_here,@function\nmarked_here:" MARKER("own_twin", "8@tests(%rip) 8@$0") "nop; nop; nop; nop; ret\n"
+	".size marked_here,.-marked_here\n"
 	".popsection");
 /* clang-format on */
 long extracts(long value);
 void marked(void);
+void marked_here(void);
+
+__attribute__((used)) static int sides[2] = {3, 4};
+__attribute__((used)) static __thread int own_sides[2] = {5, 6};
 
 /* The harness has one too. */
-__attribute__((used)) static long tests;
+__attribute__((used)) static long tests = 9;
 
 static struct tally tally;
 
@@ -107,6 +114,25 @@ TEST(a_markers_plain_number_is_a_constant)
 	marked();
 	assert_int_equal(values[0], 5);
 	assert_int_equal(values[1], -7);
+}
+
+TEST(a_marker_may_name_variables_as_clang_does_in_intel_syntax)
+{
+	long values[2] = {0};
+
+	attach("usdt:test:offset", handlers(copy_arguments, NULL, values));
+	marked();
+	assert_int_equal(values[0], 4);
+	assert_int_equal(values[1], 6);
+}
+
+TEST(a_marker_in_a_static_function_means_the_variable_of_its_file)
+{
+	long values[2] = {0};
+
+	attach("usdt:test:own_twin", handlers(copy_arguments, NULL, values));
+	marked_here();
+	assert_int_equal(values[0], 9);
 }
 
 TEST(a_marker_that_names_one_of_several_variables_gives_none_of_them)

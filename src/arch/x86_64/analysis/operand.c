@@ -1,6 +1,6 @@
 /*
  * USDT arguments in AT&T syntax: $5, %eax, -8(%rbp), table(,%rax,8), counter+4(%rip), %fs:local@tpoff. And in Intel's:
- * 5, eax, DWORD PTR -8[rbp], qword ptr [rip + counter], OFFSET FLAT:table.
+ * 5, eax, DWORD PTR -8[rbp], qword ptr [rip + counter], OFFSET FLAT:table, [rip + offset counter].
  */
 #include <ctype.h>
 #include <stdlib.h>
@@ -71,12 +71,26 @@ static bool take_scaled_register(const char **text, struct operand *operand, int
 	return true;
 }
 
+/* It says that a symbol follows. A variable may have that name too, as in [offset + 4]. */
+static bool take_offset_word(const char **text)
+{
+	const char *at = *text;
+
+	if (!take(&at, "offset ") || strchr(WORD_ENDS, *at))
+		return false;
+	take(&at, "flat:");
+	*text = at;
+	return true;
+}
+
 /* A number, a symbol, or in Intel's syntax a register. */
 static bool take_term(const char **text, struct operand *operand, bool is_negative, bool is_intel)
 {
 	uint64_t number;
 	int reg;
 
+	if (is_intel && take_offset_word(text))
+		return !is_negative && take_symbol(text, operand);
 	*text += strspn(*text, " ");
 	if (!isdigit((unsigned char)**text)) {
 		reg = is_intel ? take_register(text, operand) : -1;
@@ -141,8 +155,6 @@ static bool parse_intel(const char *text, struct operand *operand)
 	operand->memory = after_size || strchr(text, '[');
 	if (after_size)
 		text = after_size + strlen(" ptr ");
-	if (take(&text, "offset "))
-		take(&text, "flat:");
 	operand->per_thread = take(&text, "fs:");
 	take(&text, "ds:");
 	return *text && take_sum(&text, operand, true) && !*text;
