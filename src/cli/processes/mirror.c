@@ -275,6 +275,7 @@ void mirror_name_frame(struct stack_frame frame, const char **module_name, char 
 	const char *generated = perf_map_name(frame);
 	struct match match;
 	bool lasting;
+	size_t stem;
 
 	opening_with = NULL;
 	*module_name = entry && entry->mirror.label ? entry->mirror.label : "";
@@ -289,6 +290,8 @@ void mirror_name_frame(struct stack_frame frame, const char **module_name, char 
 	}
 	match = match_function(module, function);
 	snprintf(name, size, "%s", match_name(&match, &lasting));
+	if (!match_is_go(&match) && clone_kind(name, &stem))
+		name[stem] = 0;
 }
 
 struct description {
@@ -324,11 +327,8 @@ uint32_t mirror_describe_frame(struct stack_frame frame, struct profile *profile
 	const struct entry *entry = entry_of(frame);
 	struct description description = {profile};
 	struct module *module;
-	size_t stem;
 
 	mirror_name_frame(frame, &description.module, description.name, sizeof description.name);
-	if (clone_kind(description.name, &stem))
-		description.name[stem] = 0;
 	module = lends_names(entry) ? entry->mirror.module : NULL;
 	if (!module || !(go_frames_at(module, call_address(module, frame), add_go_frame, &description) ||
 			 source_frames_at(module, call_address(module, frame), add_source_frame, &description)))

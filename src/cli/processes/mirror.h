@@ -27,8 +27,8 @@ struct module *mirror_expect(const char *path);
 /* Has debug files opened as that process would, until this is called with NULL. */
 void mirrors_open_files_as(struct asker *asker);
 
-/* A file that has changed since it was loaded lends no names. */
+/* A clone has its function's name. A file that has changed since it was loaded lends no names. */
 void mirror_name_frame(struct stack_frame frame, const char **module, char *name, size_t size);
 
-/* A frame_describer. A clone has the name of the function that it was made from. */
+/* A frame_describer. */
 uint32_t mirror_describe_frame(struct stack_frame frame, struct profile *profile);
