@@ -1,11 +1,13 @@
 #include "base/source_name.h"
 
 #include <ctype.h>
+#include <fnmatch.h>
 
 #include "base/util.h"
 
 #define PARTS_MAX (NAME_KEYS_MAX - 1)
 #define PARAMETERS_MAX 2048
+#define PATH_TEXT_MAX 4096
 
 /* What lies between two "::". */
 struct part {
@@ -39,6 +41,16 @@ const char *past_operator_sign(const char *text, const char *at)
 		if (starts_with(at, signs[i]))
 			return at + strlen(signs[i]);
 	return at;
+}
+
+const char *past_thunk_words(const char *name)
+{
+	static const char *const kinds[] = {"non-virtual thunk to ", "virtual thunk to ", "covariant return thunk to "};
+
+	for (size_t i = 0; i < COUNT_OF(kinds); i++)
+		if (*name == *kinds[i] && starts_with(name, kinds[i]))
+			return name + strlen(kinds[i]);
+	return name;
 }
 
 /* Past a letter, an operator's sign, or a pair of brackets with all that is in it. */
@@ -162,7 +174,7 @@ static void read_path_as(const char *name, bool prefers_trait, struct path *path
 	const char *parameters = name_parameters(name), *last = parameters ? parameters : name + strlen(name), *end;
 
 	path->count = 0;
-	for (const char *at = name; at < last; at = MIN(end + strlen("::"), last)) {
+	for (const char *at = past_thunk_words(name); at < last; at = MIN(end + strlen("::"), last)) {
 		struct word type;
 
 		end = find_outside(name, at, last, "::");
@@ -198,10 +210,21 @@ static bool same_but_for_spaces(struct word a, struct word b)
 	}
 }
 
-static bool part_means(const struct part *written, const struct part *shown)
+/* As in Map<K, V>. */
+static bool are_placeholders(struct word arguments)
+{
+	for (size_t i = 1; i + 1 < arguments.size; i++)
+		if (!strchr(", ", arguments.text[i]) &&
+		    (!isupper((unsigned char)arguments.text[i]) || is_word_letter(arguments.text[i + 1])))
+			return false;
+	return true;
+}
+
+static bool part_means(const struct part *written, const struct part *shown, enum omission omission)
 {
 	return same_but_for_spaces(written->word, shown->word) &&
-	       (!written->arguments.size || same_but_for_spaces(written->arguments, shown->arguments));
+	       (!written->arguments.size || same_but_for_spaces(written->arguments, shown->arguments) ||
+		(omission == OMITS_INNER_NAMESPACES && shown->arguments.size && are_placeholders(written->arguments)));
 }
 
 /* Writes "(const char *)" as the demangler does, which is "(char const*)". */
@@ -238,9 +261,6 @@ static bool parameters_mean(const char *written, const char *shown)
 	       (shown && same_but_for_spaces(move_const(written, text), (struct word){shown, strlen(shown)}));
 }
 
-/* What a written name may leave out. Each takes in those before it. */
-enum omission { OMITS_DETAILS, OMITS_OUTER_SCOPES, OMITS_INNER_NAMESPACES };
-
 /* Namespaces go in lower case by nearly every convention. An outermost inline one is a version, such as v2. */
 static bool may_be_inline(const struct path *path, size_t index, enum omission omission)
 {
@@ -259,7 +279,7 @@ static bool path_means(const struct path *wanted, const struct path *found, size
 
 	for (size_t i = first; i < found->count; i++) {
 		if (next < wanted->count && (next + 1 == wanted->count) == (i + 1 == found->count) &&
-		    part_means(&wanted->parts[next], &found->parts[i]))
+		    part_means(&wanted->parts[next], &found->parts[i], omission))
 			next++;
 		else if (!may_be_inline(found, i, omission))
 			return false;
@@ -281,15 +301,25 @@ static bool fits(const struct path *wanted, const char *shown, bool by_trait, en
 	return is_found;
 }
 
+/* Who names a trait means that one. */
+static bool trait_fits(const char *written, const char *shown, enum omission omission)
+{
+	struct path wanted;
+
+	if (*written != '<' || !strstr(written, " as ") ||
+	    strncmp(written, shown, past_item(written, written) - written) == 0)
+		return true;
+	read_path_as(written, true, &wanted);
+	return fits(&wanted, shown, true, omission);
+}
+
 static bool means(const char *written, const char *shown, enum omission omission)
 {
 	struct path wanted;
 
 	if (strcmp(written, shown) == 0)
 		return true;
-	/* Who names a trait means that one. */
-	if (*written == '<' && strstr(written, " as ") &&
-	    strncmp(written, shown, past_item(written, written) - written) != 0)
+	if (strncmp(written, shown, past_thunk_words(written) - written) != 0 || !trait_fits(written, shown, omission))
 		return false;
 	read_path(written, &wanted);
 	return (fits(&wanted, shown, false, omission) ||
@@ -310,6 +340,58 @@ bool name_shortens(const char *written, const char *shown)
 bool name_may_mean(const char *written, const char *shown)
 {
 	return means(written, shown, OMITS_INNER_NAMESPACES);
+}
+
+/* Most names fail this, which is much faster than reading their paths. */
+static bool has_words_of(const char *glob, const char *shown)
+{
+	for (const char *at = glob, *end; *at && *at != '['; at = end + (end == at)) {
+		for (end = at; is_word_letter(*end);)
+			end++;
+		if (end > at && !memmem(shown, strlen(shown), at, end - at))
+			return false;
+	}
+	return true;
+}
+
+/* From the part `first` on. What may be left out is kept if the glob seems to speak of it. */
+static bool glob_matches_path(const char *glob, const struct path *path, size_t first, enum omission omission)
+{
+	char text[PATH_TEXT_MAX], *end = text;
+
+	for (size_t i = first; i < path->count; i++) {
+		struct part part = path->parts[i];
+		size_t arguments = strchr(glob, '<') ? part.arguments.size : 0;
+
+		if (may_be_inline(path, i, omission) && !memmem(glob, strlen(glob), part.word.text, part.word.size))
+			continue;
+		if ((end - text) + strlen("::") + part.word.size + arguments >= sizeof text)
+			return false;
+		if (end > text)
+			end = mempcpy(end, "::", strlen("::"));
+		end = mempcpy(end, part.word.text, part.word.size);
+		if (arguments)
+			end = mempcpy(end, part.arguments.text, arguments);
+	}
+	*end = 0;
+	return fnmatch(glob, text, 0) == 0;
+}
+
+bool glob_means(const char *glob, const char *shown, enum omission omission)
+{
+	struct path path;
+	bool is_found;
+
+	if (fnmatch(glob, shown, 0) == 0)
+		return true;
+	if (!has_words_of(glob, shown))
+		return false;
+	read_path(shown, &path);
+	is_found = glob_matches_path(glob, &path, 0, OMITS_DETAILS);
+	for (size_t first = 0; !is_found && omission != OMITS_DETAILS && strstr(glob, "::") && first < path.count;
+	     first++)
+		is_found = glob_matches_path(glob, &path, first, omission);
+	return is_found;
 }
 
 static uint64_t hash_but_spaces(uint64_t hash, struct word word)

@@ -7,7 +7,8 @@
 
 /*
  * Whether `written` means the function that is shown as `shown`. It may leave out template arguments, the parameters,
- * the trait of a Rust method, anonymous namespaces, and the standard libraries' inline namespaces.
+ * the trait of a Rust method, anonymous namespaces, and the standard libraries' inline namespaces. A function's name
+ * means its thunks too.
  */
 bool name_means(const char *written, const char *shown);
 
@@ -19,6 +20,12 @@ bool name_shortens(const char *written, const char *shown);
 
 /* The same again, if any inner namespace may be an inline one, since a symbol does not say which are. */
 bool name_may_mean(const char *written, const char *shown);
+
+/* What a written name may leave out, as for those three in turn. */
+enum omission { OMITS_DETAILS, OMITS_OUTER_SCOPES, OMITS_INNER_NAMESPACES };
+
+/* Whether a glob matches the name as it is shown, or as someone may write it. A trait does not stand for its types. */
+bool glob_means(const char *glob, const char *shown, enum omission omission);
 
 /*
  * Hashes, never 0, for an index. Where name_means() holds, each key of the written name is one of the other's. The
@@ -40,6 +47,9 @@ const char *name_parameters(const char *name);
 
 /* Whether the bracket at `at` in a target opens C++ parameters or a Go receiver, rather than a spec. */
 bool opens_parameters(const char *target, const char *at);
+
+/* Past "non-virtual thunk to " and its kin, if the name starts so. Otherwise `name`. */
+const char *past_thunk_words(const char *name);
 
 /* Past the operator's sign, as in "operator<<" or "operator()", if one starts at `at` in `text`. Otherwise `at`. */
 const char *past_operator_sign(const char *text, const char *at);

@@ -156,6 +156,15 @@ static void reduce_to_address(char *text)
 	memmove(address == open + 1 && colon ? colon + 1 : text, open + 1, strlen(open + 1) + 1);
 }
 
+/* A row may end in its other names, as in "memcpy (also memmove)". */
+static void drop_aliases(char *text)
+{
+	char *aliases = strstr(text, " (also ");
+
+	if (aliases && text[strlen(text) - 1] == ')' && !strchr(aliases, '/'))
+		*aliases = 0;
+}
+
 static int parse(const struct parser *parser)
 {
 	char *text = parser->copy, *rest, *colon;
@@ -163,6 +172,7 @@ static int parse(const struct parser *parser)
 	for (const char *at = text; *at; at++)
 		if (*at == '\\' && !*++at)
 			return refuse(parser, at - 1, "nothing follows the backslash");
+	drop_aliases(text);
 	reduce_to_address(text);
 	rest = cut(text, ':');
 	if (!rest)

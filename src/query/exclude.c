@@ -43,7 +43,7 @@ static bool names_function(struct pattern pattern, const char *name)
 	size = MIN(size, sizeof plain - 1);
 	memmove(plain, name, size);
 	plain[size] = 0;
-	return pattern.is_glob && pattern_matches(pattern, plain);
+	return pattern.is_glob && glob_means(pattern.text, plain, OMITS_OUTER_SCOPES);
 }
 
 bool target_excludes(const struct target *target, const struct probe_site *site)

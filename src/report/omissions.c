@@ -143,10 +143,12 @@ void omissions_json(struct reporter *reporter)
 	out_printf(out, ",\"missed\":%" PRIu64 ",\"dropped\":%" PRIu64 "}\n", reporter->missed, reporter->dropped);
 }
 
-/* A table has them in its rows. */
+/* A table has them in its rows, but metrics do not. */
 static void shared_code_text(const struct reporter *reporter, struct out *out)
 {
-	for (uint32_t i = 0; !reporter->view->is_table && i < LOAD(reporter->catalog->function_count); i++) {
+	bool has_rows = reporter->view->is_table && reporter->catalog->options->format != FORMAT_PROMETHEUS;
+
+	for (uint32_t i = 0; !has_rows && i < LOAD(reporter->catalog->function_count); i++) {
 		const struct listed_function *function = &reporter->catalog->functions[i];
 
 		if (!function->exact || !has_aliases_for_text(LOAD(function->aliases), function->name))

@@ -53,6 +53,22 @@ class NameForms(Case):
             counts = calls(self.report("count", "Shape::area", "--", self.folder / "shapes"))
             self.assertEqual(sorted(counts.values()), [1, 2], counts)
 
+    def test_a_glob_may_be_shortened_like_a_name(self):
+        for glob in "lib::tuck*", "v2::tuck*", "lib::v2::t*":
+            self.assertEqual(self.count(glob), {"lib::v2::tucked": 1})
+        self.assertEqual(self.count("Queue::*"), {"lib::v2::Queue<int>::push": 1, "lib::v2::Queue<long>::push": 1})
+        self.assertEqual(self.count("lib::*", "--exclude", "Queue::*"), {"lib::v2::tucked": 1})
+
+    def test_a_call_through_a_thunk_counts_once(self):
+        built, source = self.folder / "thunks", SOURCE / "tests/fixtures/thunks.cc"
+        for compiler, *flags in ["g++", "-O0"], ["clang++", "-O2"], ["clang++", "-O2", "-g"]:
+            self.assertEqual(run(program(compiler), *flags, source, "-o", built).returncode, 0)
+            for targets in ["lib::Both::take", "Both::self"], ["lib::Both::[st]*"]:
+                counts = calls(self.report("count", *targets, "--", built))
+                self.assertEqual(counts, {"lib::Both::take": 11, "lib::Both::self": 11}, [compiler, flags])
+        thunk = "non-virtual thunk to lib::Both::take"
+        self.assertEqual(calls(self.report("count", thunk, "--", built)), {thunk: 10})
+
     def test_a_wrong_scope_or_none_gets_the_full_name_suggested(self):
         for target in "tucked", "other::tucked":
             self.assert_fails(["count", target, "--", self.app], "did you mean lib::v2::tucked?")

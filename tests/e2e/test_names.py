@@ -31,6 +31,18 @@ class Clones(Case):
     def test_a_filter_on_time_keeps_the_clones(self):
         self.assertEqual(calls(self.report("count", "submit", "--if", "duration < 100s", "--", NAMES)), {"submit": 111})
 
+    def test_a_caller_goes_by_its_functions_name(self):
+        source = """
+            void leaf(void) {}
+            static void copy(void) __asm__("host.isra.0");
+            static void copy(void) { leaf(); }
+            void host(void) { leaf(); }
+            int main(void) { host(), copy(), leaf(); }
+        """
+        built = self.folder / "app"
+        self.assertEqual(run(program("cc"), "-xc", "-", "-o", built, input=source).returncode, 0)
+        self.assertEqual(calls(self.report("count", "leaf", "--if", 'caller == "host"', "--", built)), {"leaf": 2})
+
     def test_a_piece_is_no_second_call_and_is_marked(self):
         report = self.report("count", "split", "--", NAMES)
         self.assertEqual(calls(report), {"split": 5})
@@ -48,6 +60,8 @@ class Spellings(Case):
             "shop::Store::put(const char *)": 2,
             "shop::Store::put(void) const": 8,
             "shop::Store::operator()": 1,
+            "shop::Store::operator*": 2,
+            "Box<char*>::get": 2,
         }.items():
             with self.subTest(target):
                 self.assertEqual(sum(calls(self.report("count", target, "--", NAMES)).values()), total)
@@ -94,6 +108,8 @@ class Counts(Case):
         self.assertEqual(self.report("count", "first_name", "--", NAMES)["functions"][0]["aliases"], ["second_name"])
         self.assertIn(":second_name (also first_name)", self.output("count", "second_name", "--", NAMES))
         self.assertIn("same code as second_name", probe("trace", "first_name", "--", NAMES).stderr)
+        self.assertIn("same code as", probe("count", "first_name", "--format", "prometheus", "--", NAMES).stderr)
+        self.assertEqual(calls(self.report("count", "first_name (also second_name)", "--", NAMES)), {"first_name": 1})
         recording = self.folder / "recording"
         probe("record", "first_name", "-o", recording, "--", NAMES)
         self.assertEqual(self.report("report", recording)["functions"][0]["aliases"], ["second_name"])

@@ -2,6 +2,7 @@
 #include <sys/mman.h>
 
 #include "base/proc_maps.h"
+#include "base/source_name.h"
 #include "base/util.h"
 #include "query/options.h"
 #include "query/spec_parser.h"
@@ -69,6 +70,33 @@ TEST(brackets_in_cpp_names_do_not_start_a_signature)
 		assert_string_equal(spec.text, cases[i][1]);
 		spec_free(&spec);
 	}
+}
+
+TEST(a_rust_trait_is_shortened_like_its_type)
+{
+	const char *shown = "<app::Square as app::Shape>::area";
+
+	assert_true(name_shortens("<Square as Shape>::area", shown));
+	assert_false(name_may_mean("<Square as Solid>::area", shown));
+	assert_false(name_may_mean("<Disc as Shape>::area", shown));
+	assert_false(name_may_mean("<Square as Shape>::area", "<app::Square>::area"));
+}
+
+TEST(template_parameters_stand_for_any_arguments_as_a_last_resort)
+{
+	assert_true(name_may_mean("Map<K, V>::get", "<app::Map<u8, u32>>::get"));
+	assert_false(name_shortens("Map<A>::get", "Map<B>::get"));
+	assert_false(name_may_mean("Map<Key>::get", "Map<int>::get"));
+}
+
+TEST(a_glob_sees_a_rust_method_under_its_type)
+{
+	assert_true(glob_means("app::*", "<app::Cell<u8>>::get", OMITS_DETAILS));
+	assert_true(glob_means("app::Cell::*", "<app::Cell<T> as core::ops::Drop>::drop", OMITS_DETAILS));
+	assert_true(glob_means("Cell<u8>::*", "<app::Cell<u8>>::get", OMITS_OUTER_SCOPES));
+	assert_false(glob_means("Cell<u16>::*", "<app::Cell<u8>>::get", OMITS_INNER_NAMESPACES));
+	assert_false(glob_means("core::*", "<app::Cell<T> as core::ops::Drop>::drop", OMITS_INNER_NAMESPACES));
+	assert_false(glob_means("g*", "<app::Cell<u8>>::get", OMITS_INNER_NAMESPACES));
 }
 
 TEST(words_split_as_in_a_shell)

@@ -6,6 +6,12 @@
 #include "query/complaint.h"
 
 #define WRAPPER_BYTES_MAX 48
+#define CLONE_DIFFERS                                                                                               \
+	"its calls are left out, since the compiler has changed this clone's arguments or result; to read them as " \
+	"they are, name it with its suffix"
+#define THUNK_DIFFERS                                                                                            \
+	"its calls are left out, since this thunk holds a copy of the function, whose `this` is that of a base " \
+	"class; to read the arguments as they are, name the thunk"
 
 enum { HAS_PIECE = 1, HAS_CLONE = 2 };
 
@@ -115,9 +121,7 @@ static unsigned place_copy(const struct options *options, struct found_site *sit
 	if (site->row.identity)
 		return kind == CLONE_CHANGED ? HAS_CLONE : 0;
 	if (kind == CLONE_CHANGED && needs_convention(options, site)) {
-		*match = match_refused(*match, ENOTSUP,
-				       "its calls are left out, since the compiler has changed this clone's arguments "
-				       "or result; to read them as they are, name it with its suffix");
+		*match = match_refused(*match, ENOTSUP, match->is_thunk ? THUNK_DIFFERS : CLONE_DIFFERS);
 		return 0;
 	}
 	site->row = (struct site_row){

@@ -71,6 +71,15 @@ static const char *symbol_at(struct module *module, const struct match *match)
 	return "";
 }
 
+/* The thunk that an inlined copy lies in, which must not count the same calls again. */
+static struct found_site *thunk_around(const struct search *search, struct module *module, const struct match *copy)
+{
+	struct found_site *host =
+		copy->function ? symbol_match(search, module, function_start(module, copy->function)) : NULL;
+
+	return host && is_thunk(symbol_at(module, &host->match)) ? host : NULL;
+}
+
 static int add_copy(struct search *search, struct module *module, const struct copy *copy, const char *doubt)
 {
 	struct found_site site = {match_inside(module, copy->address)};
@@ -103,6 +112,11 @@ static int add_copy(struct search *search, struct module *module, const struct c
 	if (!error)
 		site.match = *(struct match *)checked.data;
 	vec_free(&checked);
+	known = thunk_around(search, module, &site.match);
+	if (known && known->role == ROLE_ENTRY && !known->die_offset) {
+		*known = site;
+		return error;
+	}
 	return error || vec_append(&search->sites, &site, sizeof site) ? error : out_of_memory();
 }
 

@@ -29,6 +29,15 @@ static uint64_t newest_serial(void)
 	return serial;
 }
 
+static const char *why_no_entry(const struct match *match, enum clone_kind kind)
+{
+	if (match->is_thunk)
+		return "it is a thunk with a copy of the function, and another `this`; name the thunk to probe it";
+	if (kind == CLONE_PIECE)
+		return "it is a piece that the compiler has split off the function";
+	return "it is a clone whose arguments the compiler has changed; name it with its suffix to probe it";
+}
+
 /* A name keeps to the entries where probe_arg() is right. A glob takes a clone as the function that it is. */
 static void leave_clones_out(const struct probe *probe, struct vec *matches)
 {
@@ -36,11 +45,7 @@ static void leave_clones_out(const struct probe *probe, struct vec *matches)
 		enum clone_kind kind = probe->target.name.is_glob ? CLONE_NONE : match_clone_kind(match);
 
 		if (kind > CLONE_RENAMED && !match->module->is_offline)
-			match->refusal = refuse(ONLY_LISTED,
-						kind == CLONE_PIECE
-							? "it is a piece that the compiler has split off the function"
-							: "it is a clone whose arguments the compiler has changed; "
-							  "name it with its suffix to probe it");
+			match->refusal = refuse(ONLY_LISTED, why_no_entry(match, kind));
 	}
 }
 

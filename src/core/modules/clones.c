@@ -1,7 +1,13 @@
 #include "core/modules/clones.h"
 
+#include <stdio.h>
+
 #include "base/util.h"
 #include "core/modules/demangle.h"
+#include "core/modules/dynamic.h"
+#include "core/modules/functions.h"
+
+#define STUB_BYTES_MAX 32
 
 /* An inline C++ function is one function, however many files have made a clone of it. */
 static bool has_one_definition(const char *name)
@@ -48,4 +54,82 @@ uint32_t clone_origin(struct module *module, uint32_t symbol)
 		}
 	}
 	return symbol;
+}
+
+bool is_thunk(const char *symbol)
+{
+	return starts_with(symbol, "_ZT") && symbol[3] && strchr("hvc", symbol[3]);
+}
+
+/* An adjustment is hOFFSET_ or vOFFSET_OFFSET_. */
+static const char *past_adjustment(const char *at)
+{
+	for (int offsets = *at == 'v' ? 2 : 1; offsets && strchr(at, '_'); offsets--)
+		at = strchr(at, '_') + 1;
+	return at;
+}
+
+/* What follows "_Z" in the symbol of a function, or of the function that a thunk is for. */
+static const char *encoding_of(const char *symbol)
+{
+	if (!is_thunk(symbol))
+		return symbol + strlen("_Z");
+	if (starts_with(symbol, "_ZTc"))
+		return past_adjustment(past_adjustment(symbol + strlen("_ZTc")));
+	return past_adjustment(symbol + strlen("_ZT"));
+}
+
+/* Whether this is the function, a whole copy of it, or another of its thunks. */
+static bool has_encoding(const char *symbol, const char *encoding)
+{
+	size_t length = strcspn(encoding, ".");
+
+	return symbol && starts_with(symbol, "_Z") && clone_kind(symbol, NULL) <= CLONE_CHANGED &&
+	       strcspn(encoding_of(symbol), ".") == length && memcmp(encoding_of(symbol), encoding, length) == 0;
+}
+
+struct scan {
+	struct module *module;
+	const struct function *thunk;
+	const char *encoding;
+	bool passes_on;
+};
+
+static void note_mention(void *context, uintptr_t target, bool taken, uintptr_t source)
+{
+	struct scan *scan = context;
+	struct module *module = scan->module;
+	uintptr_t slot = taken ? target : arch_import_slot(module_text(module, target, STUB_BYTES_MAX));
+	const struct function *callee = taken ? NULL : function_at(module, target);
+
+	(void)source;
+	scan->passes_on |= slot && has_encoding(dynamic_import_at(module, slot), scan->encoding);
+	for (uint32_t number = 0; callee && callee != scan->thunk &&
+				  (number = function_symbol_next(module, function_start(module, callee), number));)
+		scan->passes_on |= has_encoding(symbol_get(module, number).name, scan->encoding);
+}
+
+static uint32_t function_of(struct module *module, struct symbol thunk)
+{
+	const char *encoding = encoding_of(thunk.name);
+	char name[4 * NAME_MAX_SIZE];
+
+	snprintf(name, sizeof name, "_Z%s", encoding);
+	for (uint32_t number = 0; (number = symbol_find_kin(module, name, number));) {
+		struct symbol symbol = symbol_get(module, number);
+
+		if (!is_thunk(symbol.name) && has_encoding(symbol.name, encoding) && symbol_is_function(module, symbol))
+			return clone_origin(module, number);
+	}
+	return thunk.number;
+}
+
+uint32_t thunk_origin(struct module *module, struct symbol thunk)
+{
+	struct scan scan = {module, function_at(module, module->bias + thunk.elf->st_value), encoding_of(thunk.name)};
+
+	if (!scan.thunk)
+		return 0;
+	arch_scan_mentions(function_code(module, scan.thunk), note_mention, &scan);
+	return scan.passes_on ? 0 : function_of(module, thunk);
 }

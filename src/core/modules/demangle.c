@@ -70,7 +70,12 @@ const char *demangle_source(const char *name)
 
 	if (!stem)
 		return name;
-	return is_mangled(stem) && (as_rust(stem) || as_cxx(stem, 0)) ? text : stem;
+	if (!is_mangled(stem) || !(as_rust(stem) || as_cxx(stem, 0)))
+		return stem;
+	/* The demangler always gives a thunk its function's parameters. */
+	if (past_thunk_words(text) != text && name_parameters(text))
+		*(char *)name_parameters(text) = 0;
+	return text;
 }
 
 const char *demangle_parameters(const char *name)

@@ -150,6 +150,8 @@ enum clone_kind match_clone_kind(const struct match *match)
 {
 	const struct function *function = match->named_by == match->module ? match->function : NULL;
 
+	if (match->is_thunk)
+		return CLONE_CHANGED;
 	if (function && function->symbol == match->symbol && !(function->flags & FUNCTION_HAS_DOT))
 		return CLONE_NONE;
 	return match->origin ? clone_kind(symbol_get(match->named_by, match->symbol).name, NULL) : CLONE_NONE;

@@ -19,6 +19,7 @@ struct match {
 	uint8_t exit_need;	    /* enum exit_need, once return_safety_check() has seen it */
 	bool passes_by_pointer : 1; /* the same: a chain of tail calls from it may go through a pointer, */
 	bool lacks_guards : 1;	    /* and not all the functions that read their caller have been looked for */
+	bool is_thunk : 1;	    /* it is one that holds a copy of `origin` */
 };
 
 static inline bool match_is_go(const struct match *match)

@@ -17,6 +17,7 @@ struct search {
 	uint64_t since;
 	struct vec *matches;
 	bool only_apart;
+	enum omission omission; /* of a glob */
 };
 
 static int add_with_offset(const struct search *search, struct match match)
@@ -61,6 +62,7 @@ static int add_symbol(const struct search *search, struct module *module, struct
 	match.named_by = module;
 	match.symbol = symbol.number;
 	match.origin = origin;
+	match.is_thunk = origin && is_thunk(symbol.name) && !is_thunk(symbol_get(module, origin).name);
 	return error ? error : add_with_offset(search, match);
 }
 
@@ -147,6 +149,17 @@ static bool is_written_as(const char *name, const char *symbol, enum name_form f
 	return tier == TIER_INLINE ? name_may_mean(name, shown) : name_means(name, shown);
 }
 
+/* For a thunk whose function was named. */
+static int add_thunk(const struct search *search, struct module *module, struct symbol thunk)
+{
+	int error = functions_load(module);
+	uint32_t origin = !error && takes_clones(search) && clone_kind(thunk.name, NULL) <= CLONE_CHANGED
+				  ? thunk_origin(module, thunk)
+				  : 0;
+
+	return origin ? add_symbol(search, module, thunk, origin) : error;
+}
+
 /* A name that ends in a clone's suffix means only that clone. */
 static int add_by_source(const struct search *search, struct module *module, enum tier tier)
 {
@@ -171,8 +184,12 @@ static int add_by_source(const struct search *search, struct module *module, enu
 		    !is_written_as(name, symbol.name, form, tier))
 			continue;
 		is_whole |= form == AS_SYMBOL || kind != CLONE_PIECE;
-		error = add_symbol(search, module, symbol,
-				   form == AS_SOURCE && takes_clones(search) ? clone_origin(module, number) : 0);
+		if (is_thunk(symbol.name) && past_thunk_words(name) == name)
+			error = add_thunk(search, module, symbol);
+		else
+			error = add_symbol(search, module, symbol,
+					   form == AS_SOURCE && takes_clones(search) ? clone_origin(module, number)
+										     : 0);
 	}
 	/* A piece alone is not the function. */
 	if (!is_whole && !symbol_find(module, name, 0))
@@ -180,8 +197,9 @@ static int add_by_source(const struct search *search, struct module *module, enu
 	return error;
 }
 
-static bool glob_matches(struct pattern pattern, struct module *module, struct symbol symbol, enum name_form form)
+static bool glob_matches(const struct search *search, struct module *module, struct symbol symbol, enum name_form form)
 {
+	struct pattern pattern = search->target->name;
 	const char *name = symbol.name;
 	char plain[2 * NAME_MAX_SIZE];
 	size_t stem;
@@ -196,15 +214,24 @@ static bool glob_matches(struct pattern pattern, struct module *module, struct s
 	clone_kind(name, &stem);
 	snprintf(plain, sizeof plain, "%s%s", source_name_of(module, symbol.number),
 		 form == AS_SYMBOL ? name + stem : "");
-	return pattern_matches(pattern, plain);
+	return glob_means(pattern.text, plain, search->omission);
 }
 
-static bool glob_matches_either(struct pattern pattern, struct module *module, struct symbol symbol)
+/* A glob may match a thunk under its own name, and then that is a function like any. */
+static bool matches_only_its_function(const struct search *search, struct module *module, struct symbol symbol)
+{
+	struct pattern pattern = search->target->name;
+
+	return is_thunk(symbol.name) && !pattern_matches(pattern, symbol.name) &&
+	       !pattern_matches(pattern, source_name_of(module, symbol.number));
+}
+
+static bool glob_matches_either(const struct search *search, struct module *module, struct symbol symbol)
 {
 	enum clone_kind kind = clone_kind(symbol.name, NULL);
 
-	return glob_matches(pattern, module, symbol, AS_SYMBOL) ||
-	       (kind && kind <= CLONE_CHANGED && glob_matches(pattern, module, symbol, AS_SOURCE));
+	return glob_matches(search, module, symbol, AS_SYMBOL) ||
+	       (kind && kind <= CLONE_CHANGED && glob_matches(search, module, symbol, AS_SOURCE));
 }
 
 /* To a glob a piece is a function of its own, and so is a clone that it matches only by its suffix. */
@@ -213,8 +240,7 @@ static uint32_t origin_for_glob(const struct search *search, struct module *modu
 	struct symbol symbol = symbol_get(module, number);
 	enum clone_kind kind = number ? clone_kind(symbol.name, NULL) : CLONE_OTHER;
 
-	if (kind > CLONE_CHANGED || !takes_clones(search) ||
-	    (kind && !glob_matches(search->target->name, module, symbol, AS_SOURCE)))
+	if (kind > CLONE_CHANGED || !takes_clones(search) || (kind && !glob_matches(search, module, symbol, AS_SOURCE)))
 		return 0;
 	return clone_origin(module, number);
 }
@@ -242,6 +268,8 @@ static int choose_symbol(const struct search *search, struct module *module, str
 
 	if (ELF64_ST_TYPE(symbol.elf->st_info) == STT_GNU_IFUNC)
 		return add_symbol(search, module, symbol, 0);
+	if (matches_only_its_function(search, module, symbol))
+		return add_thunk(search, module, symbol);
 	best = hash_map_put(chosen, module->bias + symbol.elf->st_value);
 	if (!best)
 		return out_of_memory();
@@ -266,7 +294,7 @@ static int add_matching(const struct search *search, struct module *module)
 		struct symbol symbol = symbol_get(module, number);
 
 		if ((!all || ELF64_ST_TYPE(symbol.elf->st_info) == STT_GNU_IFUNC) &&
-		    symbol_is_function(module, symbol) && glob_matches_either(pattern, module, symbol) &&
+		    symbol_is_function(module, symbol) && glob_matches_either(search, module, symbol) &&
 		    has_version(search, module, symbol))
 			error = choose_symbol(search, module, symbol, &chosen);
 	}
@@ -386,13 +414,26 @@ static int add_exact(const struct search *search, struct module *only, bool *bou
 	return error;
 }
 
-/* The stars and brackets in Box<char*>::get or <[T]>::len are first taken as they stand. */
+/* The stars and brackets in Box<char*>::get, Box::operator* or <[T]>::len are first taken as they stand. */
+static int add_glob_in_tier(const struct search *search, struct module *module, enum tier tier)
+{
+	const char *name = search->target->name.text;
+	size_t before = search->matches->size;
+	int error = strpbrk(name, "<(") || strstr(name, "operator*") ? add_by_source(search, module, tier) : 0;
+	struct search glob = *search;
+
+	glob.omission = tier == TIER_INLINE ? OMITS_INNER_NAMESPACES : OMITS_DETAILS;
+	return error || search->matches->size > before ? error : add_matching(&glob, module);
+}
+
 static int add_glob(const struct search *search, struct module *module)
 {
 	size_t before = search->matches->size;
-	int error = strpbrk(search->target->name.text, "<(") ? add_by_source(search, module, TIER_LOCAL) : 0;
+	int error = add_glob_in_tier(search, module, TIER_LOCAL);
 
-	return error || search->matches->size > before ? error : add_matching(search, module);
+	return error || search->matches->size > before || !strstr(search->target->name.text, "::")
+		       ? error
+		       : add_glob_in_tier(search, module, TIER_INLINE);
 }
 
 static int add_address(const struct search *search, struct module *module)
