@@ -235,6 +235,7 @@ const char *arch_unsaved_registers(probe_handler *handler, code_reader *read);
 /* Planning: how a site reaches its detour. */
 
 #define PLAN_BYTES 32
+#define LEAD_MAX 10 /* see plan_branch.lead; it takes the pushes of every register that a callee saves */
 
 struct plan_input {
 	uintptr_t address;
@@ -262,7 +263,9 @@ struct plan_input {
 	bool guarded;		      /* its pages may have what arch_text_protection() adds */
 	bool in_place;		      /* its pages cannot be swapped for copies, so arch_store_code() must do */
 
-	/* How many bytes can be entered only through the first, and have no thread in them. May scan the module. */
+	/* How many bytes can be entered only through the first. May scan the module. */
+	size_t (*one_way_in)(const struct plan_input *input);
+	/* The same, but 0 unless they may be covered, and surely have no thread in them. */
 	size_t (*window)(const struct plan_input *input);
 	/* What arch_scan_function() says of the function. */
 	unsigned (*facts)(const struct plan_input *input);
@@ -330,10 +333,10 @@ struct detour_request {
 
 /* Offsets into a detour, which is entered at its first byte. */
 struct detour_layout {
-	uint16_t resume;   /* for hot_site.resume */
-	uint16_t body;	   /* where `resume` leads; it can be entered with the program's registers */
-	uint16_t original; /* with a replacement: the function, callable through a pointer */
-	uint8_t inner[4];  /* for an instruction 1 to 4 bytes into the span: 1 + its copy's offset in `body` */
+	uint16_t resume;	 /* for hot_site.resume */
+	uint16_t body;		 /* where `resume` leads; it can be entered with the program's registers */
+	uint16_t original;	 /* with a replacement: the function, callable through a pointer */
+	uint8_t inner[LEAD_MAX]; /* for an instruction 1 or more bytes into the span: 1 + its copy's offset in `body` */
 
 	/* The 8-byte addresses that lie among the instructions, in order; then zeros. */
 	uint16_t literals[DETOUR_LITERALS];

@@ -510,6 +510,15 @@ class FixedAddresses(RuntimeCase):
             self.order(process, "c")
             self.assertEqual(self.total(self.last_report(watcher)), 1000)
 
+    def test_all_of_libc_and_the_vdso_among_threads(self):
+        process = self.ready(*self.fixed, FIXTURES / "resident")
+        for mode in ("count", "latency"):
+            watcher = self.watch(mode, "work", "libc:*", "-p", process.pid)
+            self.order(process, "w")
+            report = self.last_report(watcher)
+            self.assertEqual(calls(report)["work"], 1)
+            self.assertLess(len([row for row in report["skipped"] if "trap" in row["reason"]]), 5)
+
 
 class RealPrograms(RuntimeCase):
     def test_busybox(self):

@@ -23,7 +23,7 @@ enum flow {
 	FLOW_FAR,
 };
 
-enum gpr { RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI, RIP = 16, NO_REGISTER, APX_REGISTER /* any of r16 to r31 */ };
+enum gpr { RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI, R8, RIP = 16, NO_REGISTER, APX_REGISTER /* any of r16 to r31 */ };
 
 struct insn {
 	const uint8_t *bytes;

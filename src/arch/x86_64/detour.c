@@ -45,13 +45,25 @@ void emit_enter(struct code *code, const struct detour_request *request, struct 
 	emit_move_sp(code, EXIT_DEPTH);
 }
 
+/* Each push is one byte, or two with a REX prefix. */
+static void undo_pushes(struct code *code, const struct detour_request *request)
+{
+	for (size_t end = request->span; end;) {
+		const uint8_t *push = request->original + end - 1;
+		bool has_rex = end > 1 && (push[-1] & ~REGISTER_BITS) != OP_PUSH;
+
+		code->state = (struct detour_row){.pc = (int16_t)end};
+		emit_pop(code, (*push & REGISTER_BITS) + (has_rex && push[-1] & REX_BIT_B ? R8 : 0));
+		end -= 1 + has_rex;
+	}
+	code->state = (struct detour_row){0};
+}
+
 void emit_body(struct code *code, const struct detour_request *request, struct detour_layout *layout)
 {
 	layout->body = code->size;
 	if (request->undoes) {
-		code->state.pc = request->span;
-		emit_pop(code, request->original[0] & REGISTER_BITS);
-		code->state = (struct detour_row){0};
+		undo_pushes(code, request);
 		emit_jmp_anywhere(code, request->replacement);
 		return;
 	}

@@ -1,6 +1,7 @@
 #include "emit.h"
 
 #define EMIT(code, ...) emit_bytes(code, (const uint8_t[]){__VA_ARGS__}, sizeof((const uint8_t[]){__VA_ARGS__}))
+#define REX_B 0x41
 #define REX_W 0x48
 #define NOTRACK 0x3e
 
@@ -110,7 +111,10 @@ void emit_push(struct code *code, enum gpr reg)
 
 void emit_pop(struct code *code, enum gpr reg)
 {
-	EMIT(code, 0x58 | reg);
+	if (reg >= R8)
+		EMIT(code, REX_B, 0x58 | (reg - R8));
+	else
+		EMIT(code, 0x58 | reg);
 	code_moved_sp(code, 8);
 }
 

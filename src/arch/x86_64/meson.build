@@ -1,5 +1,5 @@
 # Besides the files that every back end has.
-arch_sources = files('count.c', 'prologue.c')
+arch_sources = files('count.c', 'jump_forms.c', 'prologue.c')
 arch_analysis_sources = files('inline.c', 'keeper/entries.S', 'keeper/register_use.c')
 
 # Keeps vector and floating-point registers out of code that runs before they are saved.

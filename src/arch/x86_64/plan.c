@@ -1,173 +1,12 @@
-/*
- * Finds room for a five-byte jump at an instruction that may be one byte long.
- *
- * While threads run, a patch may change only bytes of the instruction that it replaces, since a thread may be stopped
- * at the next. So the jump is a short one to a hop in nearby padding, or a pun: the high bytes of its displacement are
- * the instructions that follow, and a hop is put at the address they spell. If neither works, following instructions
- * are moved to detours of their own in the same way, only to make them spell something else.
- */
+/* Chooses how a site reaches its detour. docs/design.md lists the tactics in the order in which they are tried. */
 #include "arch/common/relocate.h"
 #include "base/util.h"
-#include "opcodes.h"
+#include "jump_forms.h"
 #include "prologue.h"
 
-#define JMP_SIZE 5
-#define JMP_NEAR 0xe9
 #define NOP 0x90
-#define JCC_SHORT 0x70
-#define PREFIX_CS 0x2e /* means nothing in 64-bit mode, and shifts which bytes are punned */
-#define DEPENDS_MAX 15
-#define EVICTION_TRIES 6
-#define LAST_EVICTION_TRIES 16 /* for Go's code, which has few other ways, and as the last resort */
 #define TWIN_TRIES 4
 #define SPELLING_TRIES 12
-
-struct form {
-	uint8_t prefixes;
-	uint8_t displacement_size;
-};
-
-/* A short jump takes no memory, so it comes first. */
-static const struct form forms[] = {{0, 1}, {0, 4}, {1, 4}, {2, 4}, {3, 4}, {1, 1}};
-
-/* The bytes from the site on as they will be, and how many of them the branches so far write and rely on. */
-struct draft {
-	uint8_t bytes[PLAN_BYTES];
-	size_t length, depends;
-	uint32_t breakpoints; /* bit n: one may come at byte n, which the branches must survive */
-};
-
-static struct code_view original_of(const struct plan_input *input)
-{
-	return (struct code_view){input->original, input->readable, input->address};
-}
-
-/* A breakpoint may change a byte of the jump's displacement, which starts at `field`. The jump then leads to a twin. */
-static bool find_twins(const struct plan_input *input, const struct draft *draft, size_t field, struct form form,
-		       struct plan_branch *branch)
-{
-	memset(branch->twins, 0, sizeof branch->twins);
-	for (size_t byte = 0; byte < form.displacement_size; byte++) {
-		uint8_t under = draft->bytes[field + byte];
-		int64_t change = byte == 3 ? (int8_t)INT3 - (int8_t)under : INT3 - under;
-		uintptr_t twin = branch->hop + change * (1 << 8 * byte);
-
-		if (!(draft->breakpoints >> (field + byte) & 1))
-			continue;
-		if (form.displacement_size == 1 || (intptr_t)twin <= 0 || distance(twin, branch->hop) < ARCH_HOP_SIZE)
-			return false;
-		branch->twins[byte] = input->find_hop_page(input, twin, twin, branch->offset + branch->lead);
-		if (!branch->twins[byte])
-			return false;
-	}
-	return true;
-}
-
-/* Turns the instruction at `branch` into a jump of this form. A nonzero `salt` asks for some other result. */
-static bool try_form(const struct plan_input *input, struct draft *draft, struct plan_branch *branch, struct form form,
-		     uint32_t salt)
-{
-	size_t start = branch->offset + branch->lead, field = start + form.prefixes + 1,
-	       end = field + form.displacement_size;
-	size_t own_end = MIN(branch->offset + branch->span + (branch->offset ? 0 : input->spare), input->changeable);
-	size_t free_bytes = MIN(own_end, end) - field;
-	uintptr_t next = input->address + end, low, high;
-	uint64_t fixed = 0;
-
-	if (field > own_end || end > MIN(input->stable, DEPENDS_MAX))
-		return false;
-	for (size_t i = free_bytes; i < form.displacement_size; i++)
-		fixed |= (uint64_t)draft->bytes[field + i] << 8 * i;
-	if (free_bytes == form.displacement_size)
-		fixed = UINT64_C(1) << (8 * free_bytes - 1);
-	low = next + sign_extend(fixed, 8 * form.displacement_size);
-	high = low + (UINT64_C(1) << 8 * free_bytes) - 1;
-	if ((intptr_t)high < 0)
-		return false;
-	low = (intptr_t)low < 0 ? 0 : low;
-	if (salt) {
-		low += salt % (high - low + 1);
-		high = MIN(high, low + 63);
-	}
-	branch->hop =
-		(form.displacement_size == 1 ? input->find_padding : input->find_hop_page)(input, low, high, start);
-	if (!branch->hop || !find_twins(input, draft, field, form, branch))
-		return false;
-	memset(draft->bytes + start, PREFIX_CS, form.prefixes);
-	draft->bytes[field - 1] = form.displacement_size == 1 ? JMP_SHORT : JMP_NEAR;
-	for (size_t i = 0; i < free_bytes; i++)
-		draft->bytes[field + i] = (branch->hop - next) >> 8 * i;
-	/* Nothing runs the rest of the instruction, so an evicted one may spell anything there. */
-	for (size_t i = end; salt && i < own_end; i++)
-		draft->bytes[i] = salt >> 8 * (i % 4) & 0x7f;
-	draft->length = MAX(draft->length, own_end);
-	draft->depends = MAX(draft->depends, MAX(end, (size_t)branch->offset + branch->span));
-	return true;
-}
-
-static bool hops_collide(const struct plan_input *input, const struct plan *plan, size_t depends)
-{
-	uintptr_t hops[(1 + COUNT_OF(plan->branches->twins)) * COUNT_OF(plan->branches)];
-	size_t count = 0;
-
-	for (size_t i = 0; i < COUNT_OF(plan->branches) && plan->branches[i].span; i++) {
-		hops[count++] = plan->branches[i].hop;
-		for (size_t byte = 0; byte < COUNT_OF(plan->branches->twins); byte++)
-			if (plan->branches[i].twins[byte])
-				hops[count++] = plan->branches[i].twins[byte];
-	}
-	for (size_t i = 0; i < count; i++) {
-		if (hops[i] - input->address < depends)
-			return true;
-		for (size_t other = 0; other < i; other++)
-			if (distance(hops[i], hops[other]) < ARCH_HOP_SIZE)
-				return true;
-	}
-	return false;
-}
-
-static struct plan with_draft(struct plan plan, const struct draft *draft)
-{
-	plan.length = draft->length;
-	plan.depends = draft->depends;
-	memcpy(plan.bytes, draft->bytes, plan.length);
-	return plan;
-}
-
-static bool try_forms(const struct plan_input *input, struct draft draft, struct plan *plan)
-{
-	for (size_t i = 0; i < COUNT_OF(forms); i++) {
-		struct draft done = draft;
-
-		if (!try_form(input, &done, &plan->branches[0], forms[i], 0) || hops_collide(input, plan, done.depends))
-			continue;
-		*plan = with_draft(*plan, &done);
-		return true;
-	}
-	return false;
-}
-
-static struct draft draft_of(const struct plan_input *input, uint32_t breakpoints)
-{
-	struct draft draft = {.breakpoints = breakpoints};
-
-	memcpy(draft.bytes, input->future, sizeof draft.bytes);
-	return draft;
-}
-
-/* A thread that sleeps in a moved system call, or is cancelled there, would have no unwind table. */
-static bool moves_unnoticed(const struct insn *insn)
-{
-	return !relocate_refused(insn) && !insn_calls(insn) && !insn_is_syscall(insn) && !insn_is_endbr(insn) &&
-	       insn->flow != FLOW_STOP;
-}
-
-/* glibc jumps over a lock prefix while there is one thread, so the rest of that instruction is one too. */
-static bool is_entered_past_prefix(const uint8_t *before, size_t size, const struct insn *insn)
-{
-	return insn->bytes[0] == PREFIX_LOCK && size >= 2 && before[size - 2] >> 4 == JCC_SHORT >> 4 &&
-	       before[size - 1] == 1;
-}
 
 /* In generated code, only what surely runs next is sure to stay. */
 static size_t straight_line(const struct plan_input *input)
@@ -178,92 +17,6 @@ static size_t straight_line(const struct plan_input *input)
 	while (insn_falls_through(&insn) && !insn_calls(&insn) && decode(original_of(input), size, &insn))
 		size += insn.length;
 	return size;
-}
-
-/* The instructions after the first that could be moved aside. */
-struct victims {
-	struct plan_branch all[ARCH_PATCH_MAX];
-	size_t count;
-};
-
-/* Whether what runs on from this instruction is code. Outside any function, a call may be the last of it. */
-static bool leads_on(const struct plan_input *input, const struct insn *insn)
-{
-	size_t end = insn_end(insn) - input->address;
-
-	return insn_falls_through(insn) &&
-	       (end < input->in_functions || (end > input->in_functions && !insn_calls(insn)));
-}
-
-static bool is_known_start(const struct plan_input *input, size_t at)
-{
-	return input->starts >> at & 1 || (input->is_exit && at < input->in_function);
-}
-
-/*
- * What follows a jump may be data. Filler is not, though what it aligns may be. A long victim may end past the bytes
- * that can be changed, since its jump needs only the first few.
- */
-static struct victims find_victims(const struct plan_input *input, size_t first, bool calls)
-{
-	size_t limit = MIN(MIN(input->owned, input->stable), DEPENDS_MAX);
-	struct victims victims = {.count = 0};
-	bool is_code = true;
-	struct insn insn;
-
-	for (size_t at = 0;
-	     at < input->changeable && decode(original_of(input), at, &insn) && at + insn.length <= limit;
-	     at += insn.length) {
-		bool is_filler;
-
-		is_code = is_code || is_known_start(input, at);
-		is_filler = !is_code && insn_is_nop(&insn) && insn.length > 1;
-		is_code = is_code || (!is_filler && input->is_vital && input->is_branch_target(input, at));
-		if (!(is_code || is_filler) || (at < input->in_functions && at + insn.length > input->in_functions))
-			break;
-		if (at >= first && !is_entered_past_prefix(input->original, at, &insn) &&
-		    (moves_unnoticed(&insn) || (calls && insn_calls(&insn) && !relocate_refused(&insn))))
-			victims.all[victims.count++] = (struct plan_branch){.offset = at, .span = insn.length};
-		is_code = is_code && leads_on(input, &insn);
-	}
-	return victims;
-}
-
-/* Evicts `levels` of the first `count` victims, the last one first, since each spells with the bytes that follow it. */
-/* NOLINTNEXTLINE(misc-no-recursion): two levels at most */
-static bool try_evicting(const struct plan_input *input, const struct victims *victims, size_t count, size_t levels,
-			 struct draft draft, struct plan *plan)
-{
-	size_t tries = (input->is_go || input->is_vital) && levels == 1 ? LAST_EVICTION_TRIES : EVICTION_TRIES;
-
-	if (!levels)
-		return try_forms(input, draft, plan);
-	for (size_t i = levels - 1; i < count; i++) {
-		for (size_t try = 0; try < tries * COUNT_OF(forms); try++) {
-			struct draft changed = draft;
-
-			plan->branches[levels] = victims->all[i];
-			if (try_form(input, &changed, &plan->branches[levels], forms[try % COUNT_OF(forms)],
-				     try < COUNT_OF(forms) ? 0 : hash_word(try) | 1) &&
-			    try_evicting(input, victims, i, levels - 1, changed, plan))
-				return true;
-		}
-	}
-	plan->branches[levels] = (struct plan_branch){0};
-	return false;
-}
-
-/* A moved call costs a mispredicted return, so it is the last choice. */
-static bool try_eviction(const struct plan_input *input, uint32_t breakpoints, struct plan *plan)
-{
-	for (int calls = 0; calls < 2; calls++) {
-		struct victims victims = find_victims(input, plan->branches[0].span + input->spare, calls);
-
-		for (size_t levels = 1; levels < COUNT_OF(plan->branches); levels++)
-			if (try_evicting(input, &victims, victims.count, levels, draft_of(input, breakpoints), plan))
-				return true;
-	}
-	return false;
 }
 
 static bool has_room_for_jump(const struct plan_input *input)
@@ -332,11 +85,11 @@ static bool try_any_jump(const struct plan_input *input, struct plan *plan)
 static bool try_before_breakpoint(const struct plan_input *input, struct plan made, uint32_t breakpoints,
 				  struct plan *plan)
 {
-	for (size_t try = 0; try < TWIN_TRIES * COUNT_OF(forms); try++) {
+	for (size_t try = 0; try < TWIN_TRIES * FORMS; try++) {
 		struct draft draft = draft_of(input, breakpoints);
 
-		if (!try_form(input, &draft, made.branches, forms[try % COUNT_OF(forms)],
-			      try < COUNT_OF(forms) ? 0 : hash_word(input->address + try) | 1) ||
+		if (!try_form(input, &draft, made.branches, jump_forms[try % FORMS],
+			      try < FORMS ? 0 : hash_word(input->address + try) | 1) ||
 		    hops_collide(input, &made, draft.depends))
 			continue;
 		*plan = with_draft(made, &draft);
@@ -414,6 +167,32 @@ static bool try_sparing_breakpoint(struct plan_input *input, const struct insn *
 	       (ends.likeliest != ends.possible && try_sparing(input, first, ends.likeliest, plan));
 }
 
+static bool is_plain_push(const struct insn *insn)
+{
+	return insn_is_with_register(insn, OP_PUSH) && !insn->rex2 && insn->length == 1 + !!insn->rex;
+}
+
+/* A run of pushes spells few addresses. So they stay as the lead, and the jump takes a later instruction. */
+static bool try_after_pushes(const struct plan_input *input, struct plan *plan)
+{
+	size_t limit = MIN(MIN(input->owned, input->stable), input->in_function), lead = 0;
+	struct insn insn;
+
+	if (!input->is_entry || !input->may_lead || !decode(original_of(input), 0, &insn))
+		return false;
+	while (is_plain_push(&insn) && (lead += insn.length) <= LEAD_MAX && lead < input->changeable &&
+	       decode(original_of(input), lead, &insn) && moves_unnoticed(&insn) && lead + insn.length <= limit &&
+	       lead + insn.length <= DEPENDS_MAX && lead < input->one_way_in(input)) {
+		struct plan made = {.branches = {{.lead = lead, .span = lead + insn.length}}};
+
+		if (try_forms(input, draft_of(input, 0), &made) || try_eviction(input, 0, &made)) {
+			*plan = made;
+			return true;
+		}
+	}
+	return false;
+}
+
 static size_t changeable_bytes(const struct plan_input *input, const struct insn *first)
 {
 	if (is_entered_past_prefix(input->before.bytes, input->before.size, first))
@@ -445,10 +224,10 @@ static void spell_for_site_behind(const struct plan_input *input, struct plan *p
 	if (!input->behind || input->address > INT32_MAX || plan->branches[0].lead ||
 	    (plan->branches[0].hop && spells_address(input, draft.bytes)))
 		return;
-	for (size_t try = 0; try < SPELLING_TRIES * COUNT_OF(forms); try++) {
+	for (size_t try = 0; try < SPELLING_TRIES * FORMS; try++) {
 		draft = draft_of(input, 0);
-		if (try_form(input, &draft, made.branches, forms[try % COUNT_OF(forms)],
-			     try < COUNT_OF(forms) ? 0 : hash_word(input->address + try) | 1) &&
+		if (try_form(input, &draft, made.branches, jump_forms[try % FORMS],
+			     try < FORMS ? 0 : hash_word(input->address + try) | 1) &&
 		    !hops_collide(input, &made, draft.depends) && spells_address(input, draft.bytes)) {
 			*plan = with_draft(made, &draft);
 			return;
@@ -492,7 +271,7 @@ enum plan_result arch_plan(struct plan_input *input, bool trap, struct plan *pla
 		return PLAN_NO_BRANCH;
 	}
 	if (try_direct(input, false, plan) || try_sparing_breakpoint(input, &first, plan) ||
-	    try_any_jump(input, plan)) {
+	    try_any_jump(input, plan) || try_after_pushes(input, plan)) {
 		spell_for_site_behind(input, plan);
 		return PLAN_DONE;
 	}

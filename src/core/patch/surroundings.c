@@ -19,19 +19,13 @@ static const struct surroundings *surroundings_of(const struct plan_input *plan)
 	return (const struct surroundings *)plan;
 }
 
-static size_t window(const struct plan_input *plan)
+static size_t one_way_in(const struct plan_input *plan)
 {
 	const struct surroundings *around = surroundings_of(plan);
-	const struct site *site = around->site;
 	size_t inset, size = 1;
 	uint16_t entered;
 
-	if (!around->window_allowed || !around->function || !site->hot.entry)
-		return 0;
-	/* Nothing can have got into a window that is there already. */
-	if (site->patch.length && site->has_window)
-		return site->current->span;
-	if (!(around->module->is_offline || snapshot_is_alone()) || !branch_targets_load(around->module) ||
+	if (!around->function || !branch_targets_load(around->module) ||
 	    memcmp(plan->original, module_text(around->module, plan->address, plan->readable).bytes,
 		   MIN(plan->stable, ENTERED_BITS)) != 0)
 		return 0;
@@ -43,6 +37,19 @@ static size_t window(const struct plan_input *plan)
 	while (inset + size < ENTERED_BITS && !(entered >> (inset + size) & 1))
 		size++;
 	return size;
+}
+
+static size_t window(const struct plan_input *plan)
+{
+	const struct surroundings *around = surroundings_of(plan);
+	const struct site *site = around->site;
+
+	if (!around->window_allowed || !around->function || !site->hot.entry)
+		return 0;
+	/* Nothing can have got into a window that is there already. */
+	if (site->patch.length && site->has_window)
+		return site->current->span;
+	return around->module->is_offline || snapshot_is_alone() ? one_way_in(plan) : 0;
 }
 
 static unsigned facts(const struct plan_input *plan)
@@ -195,6 +202,7 @@ struct refusal surroundings_read(struct surroundings *around, struct site *site,
 
 	*around = (struct surroundings){
 		{.address = site->hot.address,
+		 .one_way_in = one_way_in,
 		 .window = window,
 		 .facts = facts,
 		 .dead_after = dead_after,
@@ -239,7 +247,8 @@ struct refusal surroundings_read(struct surroundings *around, struct site *site,
 			plan->behind = back;
 	plan->has_lines = module && module_has_lines(module);
 	plan->is_from_llvm = module && module_has_llvm_lines(module);
-	plan->in_place = !module && !text_is_replaceable(plan->address);
+	plan->in_place = (!module || module->is_vdso || module_segment(module, plan->address, PF_W)) &&
+			 !text_is_replaceable(plan->address);
 	plan->frugal = module && !__atomic_load_n(&module->has_branch_targets, __ATOMIC_ACQUIRE) &&
 		       is_too_large_to_search(module, plan->address, batch_size);
 	return NOT_REFUSED;

@@ -1,6 +1,7 @@
 /* A profiler or a cancellation may unwind from any instruction of a hit. The trap flag sends a signal after each. */
 #include <pthread.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <unwind.h>
 
 #include "support.h"
@@ -19,6 +20,12 @@ __asm__(".pushsection .text\n.p2align 4\n"
 	/* Its frame can be found only through a scratch register, as while a function aligns its stack. */
 	WITH_TABLE(aligning, "mov %rsp,%rcx; .cfi_def_cfa_register %rcx; and $-64,%rsp;"
 		".globl inside; inside: mov $3,%eax; mov %rcx,%rsp; .cfi_def_cfa_register %rsp; ret")
+	/* As displacements, its first bytes lead only forward, and no padding is near. */
+	ASM_FUNCTION(wall, ".fill 200,1,0xf4")
+	WITH_TABLE(saving, ".irp r,r15,r14,r13,r12,rbp; push %\\r; .cfi_adjust_cfa_offset 8; .cfi_rel_offset %\\r,0; .endr;"
+		"mov %rsi,%rbp; push %rdi; .cfi_adjust_cfa_offset 8; mov %rdi,%r12; pop %rdi; .cfi_adjust_cfa_offset -8;"
+		".irp r,rbp,r12,r13,r14,r15; pop %\\r; .cfi_adjust_cfa_offset -8; .cfi_restore %\\r; .endr; ret")
+	ASM_FUNCTION(other_wall, ".fill 200,1,0xf4")
 	/* Calls its argument with each preserved register holding its DWARF number, and with these flags added. */
 	WITH_TABLE(call_with_flags,
 		".irp r,rbx,rbp,r12,r13,r14,r15,rdi; push %\\r; .cfi_adjust_cfa_offset 8; .cfi_rel_offset %\\r,0; .endr;"
@@ -37,7 +44,8 @@ __asm__(".pushsection .text\n.p2align 4\n"
 	HANDLER(full, "pxor %xmm8,%xmm8")
 	".popsection");
 /* clang-format on */
-void leaf(void), pushing(void), comparing(void), tail(void), aligning(void), call_with_flags(void (*)(void), long);
+void leaf(void), pushing(void), saving(void), comparing(void), tail(void), aligning(void),
+	call_with_flags(void (*)(void), long);
 probe_handler minimal_brief, minimal_long, minimal_pushing, light_brief, light_long, wide, full;
 extern const char inside[], calling[], returning[], called[];
 
@@ -185,6 +193,31 @@ TEST(nothing_stops_an_unwinder_in_displaced_instructions_or_hops)
 			assert_unwinds_with((const char *)comparing + 3, all[i], comparing);
 			assert_unwinds_with(inside, all[i], aligning);
 		}
+	}
+}
+
+/* So it is for libc without ASLR: no address lies far above, and arenas take those that an evicted push spells. */
+TEST(nothing_stops_an_unwinder_where_pushes_stay_ahead_of_the_branch)
+{
+	const struct probe_opts all[] = {PROBE_OPTS(.flags = PROBE_NO_TRAP),
+					 PROBE_OPTS(.on_entry = full, .on_return = full, .flags = PROBE_NO_TRAP)};
+	const uintptr_t step = 1 << 20, middle = (uintptr_t)saving & -step;
+	uint8_t first[5];
+
+	if (middle < UINT32_MAX)
+		skip();
+	become_threaded();
+	for (uintptr_t at = middle - 1024 * step; at <= middle + 2048 * step; at += step)
+		(void)!mmap((void *)at, step, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0);
+	prepare();
+	memcpy(first, (void *)saving, sizeof first);
+	for (size_t i = 0; i < sizeof all / sizeof *all; i++) {
+		struct probe *probe = attach_at(saving, all[i]);
+
+		assert_memory_equal(first, (void *)saving, sizeof first);
+		counts = !all[i].on_entry;
+		assert_unwinds(saving);
+		detach(probe);
 	}
 }
 
