@@ -258,6 +258,7 @@ struct plan_input {
 	bool is_entry;		      /* of a function */
 	bool is_go;		      /* of Go code */
 	bool is_from_llvm;	      /* its module has a line table, and code that clang or rustc made */
+	bool pressed;		      /* nothing else has worked, so a hop may lie closer to where the heap grows */
 	bool is_vital;		      /* it has a probe of our own and nothing else has fitted, so spare no effort */
 	bool frugal;		      /* try what needs no window first */
 	bool guarded;		      /* its pages may have what arch_text_protection() adds */

@@ -158,13 +158,22 @@ static bool try_sparing(struct plan_input *input, const struct insn *first, uint
 	return done || try_bending(input, first->length, breakpoints, plan);
 }
 
-/* A debugger that comes later puts its breakpoint on a function after the prologue, which a jump may reach past. */
+/*
+ * A debugger that comes later puts its breakpoint on a function after the prologue, which a jump may reach past.
+ * Sparing the likeliest place is worth some of the heap's room, which without ASLR starts right behind the program.
+ */
 static bool try_sparing_breakpoint(struct plan_input *input, const struct insn *first, struct plan *plan)
 {
 	struct prologue_ends ends = input->is_entry ? prologue_ends(input) : (struct prologue_ends){0};
+	bool done = try_sparing(input, first, ends.possible, plan) ||
+		    (ends.likeliest != ends.possible && try_sparing(input, first, ends.likeliest, plan));
 
-	return try_sparing(input, first, ends.possible, plan) ||
-	       (ends.likeliest != ends.possible && try_sparing(input, first, ends.likeliest, plan));
+	if (done || input->pressed || input->address > INT32_MAX)
+		return done;
+	input->pressed = true;
+	done = try_sparing(input, first, ends.likeliest, plan);
+	input->pressed = false;
+	return done;
 }
 
 static bool is_plain_push(const struct insn *insn)
@@ -182,7 +191,7 @@ static bool try_after_pushes(const struct plan_input *input, struct plan *plan)
 		return false;
 	while (is_plain_push(&insn) && (lead += insn.length) <= LEAD_MAX && lead < input->changeable &&
 	       decode(original_of(input), lead, &insn) && moves_unnoticed(&insn) && lead + insn.length <= limit &&
-	       lead + insn.length <= DEPENDS_MAX && lead < input->one_way_in(input)) {
+	       lead < input->one_way_in(input)) {
 		struct plan made = {.branches = {{.lead = lead, .span = lead + insn.length}}};
 
 		if (try_forms(input, draft_of(input, 0), &made) || try_eviction(input, 0, &made)) {

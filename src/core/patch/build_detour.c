@@ -217,7 +217,7 @@ static enum plan_result plan_branch(struct surroundings *around, struct plan *pl
 	enum plan_result result = PLAN_NO_BRANCH;
 
 	for (int pressed = false; pressed <= true && result == PLAN_NO_BRANCH; pressed++) {
-		around->pressed = pressed;
+		around->plan.pressed = pressed;
 		result = arch_plan(&around->plan, false, plan, why);
 	}
 	return result;

@@ -103,7 +103,7 @@ static bool is_unused_padding(const struct module *module, uintptr_t at)
 /* Go's runtime ends the program if a signal finds the pc in padding, so the agent must then stay to hide that. */
 static bool may_use_go_padding(const struct plan_input *plan)
 {
-	return plan->is_go && surroundings_of(plan)->pressed;
+	return plan->is_go && plan->pressed;
 }
 
 /* A `ret` that is to be probed needs the bytes after it for its own branch. */
@@ -147,7 +147,7 @@ static uintptr_t find_hop_page(const struct plan_input *plan, uintptr_t low, uin
 {
 	uintptr_t own = own_hop(surroundings_of(plan), low, high, offset, false);
 
-	return own ? own : hop_page_find(low, high, surroundings_of(plan)->pressed);
+	return own ? own : hop_page_find(low, high, plan->pressed);
 }
 
 static size_t readable_at(const struct module *module, uintptr_t address)

@@ -11,7 +11,6 @@ struct surroundings {
 	struct module *module;
 	struct function *function;
 	bool window_allowed;
-	bool pressed;	/* nothing else worked, so a hop may lie closer to where the heap grows */
 	size_t movable; /* see movable_bytes() */
 	const char *why_pinned;
 };

@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/personality.h>
 #include <ucontext.h>
 
 #include "support.h"
@@ -114,4 +115,14 @@ TEST(a_later_breakpoint_after_a_short_prologue_stops_among_threads)
 {
 	become_threaded();
 	assert_stops_and_counts();
+}
+
+/* So a debugger starts a program. The heap then lies just where a position-dependent one's puns lead. */
+TEST(a_later_breakpoint_stops_without_aslr)
+{
+	if (personality(ADDR_NO_RANDOMIZE) < 0)
+		skip_test("ASLR cannot be turned off");
+	execl("/proc/self/exe", "breakpoints", "a_later_breakpoint_after_a_short_prologue_stops",
+	      "a_later_breakpoint_after_a_short_prologue_stops_among_threads", NULL);
+	fail();
 }

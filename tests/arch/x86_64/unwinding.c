@@ -205,7 +205,7 @@ TEST(nothing_stops_an_unwinder_where_pushes_stay_ahead_of_the_branch)
 	uint8_t first[5];
 
 	if (middle < UINT32_MAX)
-		skip();
+		skip_test("the program is not position-independent");
 	become_threaded();
 	for (uintptr_t at = middle - 1024 * step; at <= middle + 2048 * step; at += step)
 		(void)!mmap((void *)at, step, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0);
