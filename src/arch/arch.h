@@ -252,7 +252,7 @@ struct plan_input {
 	size_t spare;		      /* how many follow the first instruction and never run */
 	size_t behind;		      /* how far back another site of a watched function lies, if that is near; or 0 */
 	struct code_view before;      /* the function up to here, as in its file */
-	bool may_lead;		      /* nothing of ours goes on at its second instruction */
+	size_t lead_limit;	      /* a lead must be shorter, since code of ours may go on from there */
 	bool has_lines;		      /* its module has a line table */
 	bool is_exit;		      /* of a function that has been read to its end, and holds no data */
 	bool is_entry;		      /* of a function */

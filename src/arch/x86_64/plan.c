@@ -184,14 +184,14 @@ static bool is_plain_push(const struct insn *insn)
 /* A run of pushes spells few addresses. So they stay as the lead, and the jump takes a later instruction. */
 static bool try_after_pushes(const struct plan_input *input, struct plan *plan)
 {
-	size_t limit = MIN(MIN(input->owned, input->stable), input->in_function), lead = 0;
+	size_t lead_limit = MIN(MIN(input->lead_limit, input->changeable), LEAD_MAX + 1), lead = 0;
+	size_t span_max = MIN(MIN(input->owned, input->stable), input->in_function);
 	struct insn insn;
 
-	if (!input->is_entry || !input->may_lead || !decode(original_of(input), 0, &insn))
+	if (!input->is_entry || !decode(original_of(input), 0, &insn))
 		return false;
-	while (is_plain_push(&insn) && (lead += insn.length) <= LEAD_MAX && lead < input->changeable &&
-	       decode(original_of(input), lead, &insn) && moves_unnoticed(&insn) && lead + insn.length <= limit &&
-	       lead < input->one_way_in(input)) {
+	while (is_plain_push(&insn) && (lead += insn.length) < lead_limit && decode(original_of(input), lead, &insn) &&
+	       moves_unnoticed(&insn) && lead + insn.length <= span_max && lead < input->one_way_in(input)) {
 		struct plan made = {.branches = {{.lead = lead, .span = lead + insn.length}}};
 
 		if (try_forms(input, draft_of(input, 0), &made) || try_eviction(input, 0, &made)) {

@@ -108,7 +108,7 @@ size_t size_after_push(const struct plan_input *input)
 	struct code_view function = {input->original, input->readable, input->address};
 	struct insn push, next;
 
-	if (!input->may_lead || !decode(function, 0, &push) || push.length != 1 ||
+	if (input->lead_limit <= 1 || !decode(function, 0, &push) || push.length != 1 ||
 	    !insn_is_with_register(&push, OP_PUSH) || !decode(function, 1, &next))
 		return 0;
 	if (sets_frame(function) || insn_is_with_register(&next, OP_PUSH))

@@ -33,12 +33,12 @@ struct site {
 	struct detour *detours; /* all that it ever had */
 	struct detour *current;
 	struct patch patch;
-	bool trapped : 1;    /* it has held a breakpoint of ours */
-	bool no_window : 1;  /* the program holds a pointer to code that resumes after its first instruction */
-	bool has_window : 1; /* its patch leaves only the first of several instructions runnable */
-	bool in_batch : 1;   /* plan_batch.c's scratch */
-	uint8_t hook_kinds;  /* a bit for each enum assist_kind among its hooks, and ORDINARY_HOOKS */
-	uint32_t needs;	     /* a hash of what the patch was made for */
+	bool trapped : 1;	/* it has held a breakpoint of ours */
+	uint8_t resumed_at : 5; /* the program holds a pointer to code that goes on so far into it, or further; or 0 */
+	bool has_window : 1;	/* its patch leaves only the first of several instructions runnable */
+	bool in_batch : 1;	/* plan_batch.c's scratch */
+	uint8_t hook_kinds;	/* a bit for each enum assist_kind among its hooks, and ORDINARY_HOOKS */
+	uint32_t needs;		/* a hash of what the patch was made for */
 };
 
 #define ORDINARY_HOOKS (1U << 7)

@@ -230,7 +230,8 @@ static struct build choose(struct surroundings *around, const struct site_needs 
 
 	/* Both go on at the second instruction, which a window would cover. */
 	around->window_allowed &= !needs->after && !needs->replacement;
-	around->plan.may_lead &= !needs->after;
+	if (needs->after)
+		around->plan.lead_limit = 0;
 	/* A window would take a search of all of a large module. */
 	if (around->plan.frugal && around->window_allowed && !needs->force_trap) {
 		around->window_allowed = false;

@@ -84,7 +84,7 @@ static void prepare(struct change *change)
 		if (replacement && replacement->original && !hook->gave_original && detour->layout.original) {
 			STORE(*replacement->original, original);
 			hook->gave_original = true;
-			site->no_window = true;
+			site->resumed_at = MIN(site->resumed_at ?: detour->span, detour->span);
 		}
 		if (replacement)
 			original = replacement->function;

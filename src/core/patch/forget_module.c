@@ -43,7 +43,8 @@ static void forget_in_module(struct site *site, void *context)
 	if (!module_holds(module, site->hot.address))
 		return;
 	patch_forget(site);
-	site->trapped = site->no_window = false;
+	site->trapped = false;
+	site->resumed_at = 0;
 	for (struct detour **link = &site->detours; *link;) {
 		if ((*link)->is_hop && module_holds(module, (*link)->code)) {
 			made_code_remove((*link)->code);

@@ -182,7 +182,7 @@ static void describe_functions(struct surroundings *around)
 	struct plan_input *plan = &around->plan;
 	uintptr_t start = function_start(module, around->function);
 
-	plan->may_lead = around->window_allowed;
+	plan->lead_limit = around->site->resumed_at ?: PLAN_BYTES;
 	if (start != plan->address)
 		plan->before = module_text(module, start, plan->address - start);
 	plan->in_function = plan->in_functions = function_end(module, around->function) - plan->address;
@@ -212,7 +212,7 @@ struct refusal surroundings_read(struct surroundings *around, struct site *site,
 		site,
 		module,
 		module ? function_at(module, site->hot.address) : NULL,
-		!site->no_window,
+		!site->resumed_at,
 	};
 	plan->readable = readable_at(module, plan->address);
 	if (!plan->readable)

@@ -18,10 +18,12 @@ static void keep_present(struct places *places, const struct stand_in *functions
 	size_t kept = 0;
 
 	for (size_t i = 0; i < VEC_COUNT(&places->list, struct place); i++) {
+		const char *colon = strchr(functions[i].target, ':');
 		size_t same = 0;
 
 		while (same < kept && all[same].address != all[i].address)
 			same++;
+		all[i].name = colon ? colon + 1 : functions[i].target;
 		all[i].data = functions->on_entry ? (void *)&functions[i] : (void *)&functions[i].replacement;
 		if (all[i].address && same == kept)
 			all[kept++] = all[i];

@@ -196,6 +196,14 @@ TEST(nothing_stops_an_unwinder_in_displaced_instructions_or_hops)
 	}
 }
 
+static void (*original_saving)(void);
+
+static void wrap_saving(void)
+{
+	runs++;
+	original_saving();
+}
+
 /* So it is for libc without ASLR: no address lies far above, and arenas take those that an evicted push spells. */
 TEST(nothing_stops_an_unwinder_where_pushes_stay_ahead_of_the_branch)
 {
@@ -217,6 +225,17 @@ TEST(nothing_stops_an_unwinder_where_pushes_stay_ahead_of_the_branch)
 		assert_memory_equal(first, (void *)saving, sizeof first);
 		counts = !all[i].on_entry;
 		assert_unwinds(saving);
+		detach(probe);
+	}
+	/* The first replacement leaves a way to the original, which a later branch must not lie in. */
+	for (int round = 0; round < 2; round++) {
+		struct probe *probe;
+
+		assert_int_equal(probe_replace("saving", (void *)wrap_saving, (void **)&original_saving, &probe), 0);
+		assert_int_equal(info_of(probe).trap_sites, 0);
+		runs = 0;
+		saving();
+		assert_int_equal(runs, 1);
 		detach(probe);
 	}
 }
