@@ -256,6 +256,12 @@ class SafePoints(Borrowing):
     def test_generated_code_will_do_in_the_end(self):
         self.assertTrue(self.borrows_main_thread(self.sleeper("stay", "generated", "alone"), "libc"))
 
+    def test_a_stack_is_walked_through_code_that_shares_a_page_with_its_header(self):
+        process = self.start(FIXTURES / "one-page")
+        process.stdout.readline()
+        self.wait_for_sleep(process)
+        self.assertEqual(self.borrow(process)[0], process.pid)
+
     def test_a_handler_will_do_in_the_end(self):
         self.assertTrue(self.borrows_main_thread(self.sleeper("stay", "handler", "alone"), "plain"))
 

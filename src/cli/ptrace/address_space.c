@@ -84,36 +84,69 @@ bool space_has_elf_header(const struct address_space *space, uintptr_t address)
 	return space_read(space, address, magic, sizeof magic) && memcmp(magic, ELFMAG, SELFMAG) == 0;
 }
 
-/* The nearest mapping, at or below this one, of the start of the same file. The vdso and the agent have none. */
+/* Returns how many there are in the ELF file whose header is at `start`, or 0. */
+static size_t read_segments(const struct address_space *space, uintptr_t start, Elf64_Phdr segments[HEADERS_MAX])
+{
+	Elf64_Ehdr header;
+
+	if (!space_read(space, start, &header, sizeof header) || memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 ||
+	    header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_phnum > HEADERS_MAX ||
+	    !space_read(space, start + header.e_phoff, segments, header.e_phnum * sizeof *segments))
+		return 0;
+	return header.e_phnum;
+}
+
+/* Whether the mapping holds a segment of code just where it would be if the module began with `first`. */
+static bool holds_code_from(const struct address_space *space, const struct mapping *mapping,
+			    const struct mapping *first)
+{
+	Elf64_Phdr segments[HEADERS_MAX];
+	size_t count = read_segments(space, first->start, segments);
+	const Elf64_Phdr *lowest = NULL;
+
+	for (const Elf64_Phdr *segment = segments; segment < segments + count; segment++) {
+		if (segment->p_type != PT_LOAD)
+			continue;
+		lowest = lowest ?: segment;
+		if (segment->p_flags & PF_X &&
+		    first->start + (segment->p_vaddr - segment->p_offset) - (lowest->p_vaddr - lowest->p_offset) ==
+			    mapping->start - mapping->offset)
+			return true;
+	}
+	return false;
+}
+
+/*
+ * The mapping, at or below this one, with which its module begins. The vdso and the agent have no file. lld and mold
+ * let segments share a page of the file, so the first page of a small one is mapped several times, header and all.
+ */
 static const struct mapping *first_mapping(const struct address_space *space, const struct mapping *mapping)
 {
+	const struct mapping *first = NULL;
+
 	if (!mapping->inode)
 		return mapping->protection & PROT_EXEC ? mapping : NULL;
 	for (size_t i = mapping - VEC_AT(&space->maps.mappings, const struct mapping, 0) + 1; i--;) {
 		const struct mapping *other = VEC_AT(&space->maps.mappings, const struct mapping, i);
 
-		if (other->inode == mapping->inode && !other->offset)
-			return other;
+		if (other->inode == mapping->inode && !other->offset &&
+		    (!first || (mapping->protection & PROT_EXEC && holds_code_from(space, mapping, other))))
+			first = other;
 	}
-	return NULL;
+	return first;
 }
 
 static bool read_headers(const struct address_space *space, struct remote_module *module)
 {
 	Elf64_Phdr segments[HEADERS_MAX];
-	Elf64_Ehdr header;
-	size_t first = 0;
+	size_t count = read_segments(space, module->start, segments), first = 0;
 
-	if (!space_read(space, module->start, &header, sizeof header) || memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 ||
-	    header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_phnum > HEADERS_MAX ||
-	    !space_read(space, module->start + header.e_phoff, segments, header.e_phnum * sizeof *segments))
-		return false;
-	while (first < header.e_phnum && segments[first].p_type != PT_LOAD)
+	while (first < count && segments[first].p_type != PT_LOAD)
 		first++;
-	if (first == header.e_phnum)
+	if (first == count)
 		return false;
 	module->bias = module->start - (segments[first].p_vaddr - segments[first].p_offset);
-	for (size_t i = 0; i < header.e_phnum; i++) {
+	for (size_t i = 0; i < count; i++) {
 		uintptr_t address = module->bias + segments[i].p_vaddr;
 
 		if (segments[i].p_type == PT_LOAD)
@@ -129,19 +162,29 @@ static bool read_headers(const struct address_space *space, struct remote_module
 struct remote_module *space_module(struct address_space *space, uintptr_t address)
 {
 	const struct mapping *mapping = maps_find(&space->maps, address);
-	const struct mapping *first = mapping ? first_mapping(space, mapping) : NULL;
-	struct remote_module *module = space->modules;
+	const struct mapping *first;
+	struct remote_module *module;
 
+	if (!mapping)
+		return NULL;
+	for (module = space->modules; module; module = module->next)
+		if (module->last_asked == mapping)
+			return module;
+	first = first_mapping(space, mapping);
 	if (!first)
 		return NULL;
+	module = space->modules;
 	while (module && module->start != first->start)
 		module = module->next;
-	if (module)
+	if (module) {
+		module->last_asked = mapping;
 		return module;
+	}
 	module = calloc(1, sizeof *module);
 	if (!module)
 		return NULL;
 	module->start = first->start;
+	module->last_asked = mapping;
 	if (!read_headers(space, module)) {
 		free(module);
 		return NULL;

@@ -19,6 +19,7 @@ struct remote_module {
 	bool is_program;
 	bool exports_read;
 	struct vec exports, names; /* filled by remote_exports() */
+	const struct mapping *last_asked; /* spares the next frame in it a read of the headers */
 	struct remote_module *next;
 };
 
