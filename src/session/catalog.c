@@ -122,16 +122,37 @@ void catalog_note_aliases(struct catalog *catalog, uint32_t function, const char
 		STORE(catalog->functions[function].aliases, copy_string(lines));
 }
 
-bool catalog_matched(const struct catalog *catalog)
+static bool has_matched(const struct target_state *target)
+{
+	return LOAD(target->matched);
+}
+
+static bool has_site(const struct target_state *target)
+{
+	return LOAD(target->has_site);
+}
+
+/* For any of the targets, and for those of --under and --until. */
+static bool holds_for_enough(const struct catalog *catalog, bool (*holds)(const struct target_state *target))
 {
 	bool any = !options_spec_count(catalog->options);
 
 	for (size_t i = 0; i < options_spec_count(catalog->options); i++)
 		if (VEC_AT(&catalog->options->specs, struct spec, i)->role == SPEC_TARGET)
-			any |= LOAD(catalog->targets[i].matched);
-		else if (!LOAD(catalog->targets[i].matched))
+			any |= holds(&catalog->targets[i]);
+		else if (!holds(&catalog->targets[i]))
 			return false;
 	return any;
+}
+
+bool catalog_matched(const struct catalog *catalog)
+{
+	return holds_for_enough(catalog, has_matched);
+}
+
+bool catalog_is_refused(const struct catalog *catalog)
+{
+	return LOAD(catalog->refusal) && catalog_matched(catalog) && !holds_for_enough(catalog, has_site);
 }
 
 const struct compiled *catalog_question(const struct catalog *catalog, uint32_t index)

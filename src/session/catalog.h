@@ -35,6 +35,7 @@ struct listed_function {
 
 struct target_state {
 	bool matched;
+	bool has_site;	   /* that was not refused */
 	bool is_partial;   /* some of its matches were left out */
 	const char *fault; /* says so, or why it has not matched */
 };
@@ -46,6 +47,7 @@ struct catalog {
 	struct target_state *targets;
 	struct compiled *questions; /* from 1 */
 	uint32_t question_count;
+	const char *refusal; /* the first that would have been an error at the start of the command itself; or NULL */
 	bool has_from_module, has_go_sites;
 	struct hash_map indexes, strings, question_indexes;
 	void (*write_name)(uint32_t function); /* of one that has catalog_no_name; any thread may call it */
@@ -86,6 +88,9 @@ void catalog_note_partial(struct catalog *catalog, size_t spec, const char *why)
 
 /* Whether any target has matched so far, and those of --under and --until. True for a subcommand that takes none. */
 bool catalog_matched(const struct catalog *catalog);
+
+/* Whether a refusal has left nothing to report on, as when a filter misspells a name of a child or of a plug-in. */
+bool catalog_is_refused(const struct catalog *catalog);
 
 /* A lasting copy, shared by equal strings. */
 const char *catalog_string(struct catalog *catalog, const char *text);

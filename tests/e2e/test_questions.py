@@ -200,6 +200,20 @@ class Under(Asking):
         self.assertIn("weight is a floating-point number", result.stdout + result.stderr)
         self.assertNotRegex(result.stdout + result.stderr, r"\d{15}")
 
+    def test_an_unknown_name_fails_where_only_a_child_or_a_plug_in_shows_it(self):
+        command = [QUESTIONS, "plugin", PLUGIN]
+        for words in (
+            ["plugged", "--if", "ronds == 1", "--", *command],
+            ["questions-plugin:plugg*", "--by", "ronds", "--", *command],
+            ["ticked", "--by", "ronds", "--", "env", *command],
+        ):
+            with self.subTest(words):
+                self.assert_fails(["count", *words], "ronds")
+
+    def test_a_later_refusal_leaves_the_status_alone_if_something_was_counted(self):
+        words = ["ticked", "plugged", "--if", "key >= 0", "--", QUESTIONS, "plugin", PLUGIN]
+        self.assertEqual([row["name"] for row in self.report("count", *words)["skipped"]], ["plugged"])
+
     def test_no_call_is_under_itself(self):
         self.assertEqual(self.row("count", "task", "--under", "task", "--", QUESTIONS, "coroutines")["calls"], 0)
 

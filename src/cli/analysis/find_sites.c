@@ -41,12 +41,16 @@ static const struct spec *spec_at(const struct search *search, size_t index)
 
 static void PRINTF_LIKE(2) note_fatal(const struct search *search, const char *format, ...)
 {
+	char why[sizeof search->findings->fatal];
 	va_list args;
 
 	va_start(args, format);
-	if (search->is_start && !search->findings->fatal[0])
-		vsnprintf(search->findings->fatal, sizeof search->findings->fatal, format, args);
+	vsnprintf(why, sizeof why, format, args);
 	va_end(args);
+	if (search->is_start && !search->findings->fatal[0])
+		memcpy(search->findings->fatal, why, sizeof why);
+	if (!search->catalog->refusal)
+		STORE(search->catalog->refusal, catalog_string(search->catalog, why));
 }
 
 static bool add_site(struct findings *findings, struct found_site site)
@@ -356,8 +360,10 @@ static void drop_refused(const struct search *search)
 		const char *why = site->match.refusal.why;
 		bool is_lost = why && !hash_map_get(&usable, site->function + 1);
 
-		if (!why)
+		if (!why) {
+			STORE(search->catalog->targets[site->spec].has_site, true);
 			*VEC_AT(sites, struct found_site, kept++) = *site;
+		}
 		catalog_note(search->catalog, site->function, is_lost ? PROBE_METHOD_NONE : PROBE_METHOD_BRANCH, why);
 		catalog_note_doubt(search->catalog, site->function, site->row.doubt);
 		if (is_lost && !target_is_glob(&spec->target) && is_needed(sites, site))

@@ -47,6 +47,18 @@ static void warn_of_waiting_targets(void)
 		note("still waiting for %zu more targets", waiting - WAITING_SHOWN);
 }
 
+/* Nor should it run for hours on a misspelt name that only a child or a plug-in could show to be one. */
+static void warn_of_refusal(void)
+{
+	static bool has_warned;
+
+	if (has_warned || !catalog_is_refused(&session.catalog))
+		return;
+	has_warned = true;
+	note("still waiting for a site that is not refused: %.*s", (int)strcspn(session.catalog.refusal, "\n"),
+	     session.catalog.refusal);
+}
+
 /* Returns when the next is due. */
 static uint64_t sweep(void)
 {
@@ -80,6 +92,8 @@ void follow(bool (*is_over)(void *context), void *context)
 			warn_of_waiting_targets();
 			warn_at = UINT64_MAX;
 		}
+		if (warn_at == UINT64_MAX && !session.settings.each_process)
+			warn_of_refusal();
 		if (has_started && interval && now >= print_at) {
 			if (!print_at)
 				results_start_interval();

@@ -156,7 +156,7 @@ bool report_is_good(const struct report *report)
 {
 	int error = report->reporter.out.error;
 
-	return catalog_matched(&session.catalog) && (!error || error == EPIPE);
+	return catalog_matched(&session.catalog) && !catalog_is_refused(&session.catalog) && (!error || error == EPIPE);
 }
 
 void report_free(struct report *report)
