@@ -11,7 +11,7 @@
 struct step {
 	uintptr_t address, target;
 	uint32_t next[2]; /* by falling through, and by jumping */
-	bool is_led_to;
+	bool is_filler, is_led_to;
 	bool is_in_table; /* nothing else leads to it */
 };
 
@@ -80,7 +80,8 @@ static bool read_steps(struct graph *graph, struct code_view code)
 			step.next[0] = step_count(graph) + 1;
 		if (facts & FACT_JUMPS_UNKNOWN)
 			step.next[1] = 0;
-		step.is_in_table = arch_padding(instruction) < length;
+		step.is_filler = arch_padding(instruction) >= length;
+		step.is_in_table = !step.is_filler;
 		if (!vec_append(&graph->steps, &step, sizeof step))
 			return false;
 	}
@@ -189,6 +190,28 @@ static bool choose_starts(const struct graph *graph, uint8_t *marks, struct vec 
 	return true;
 }
 
+static bool is_jumped_to_from_inside(const struct graph *graph, const uint8_t *marks, uint32_t target)
+{
+	for (uint32_t i = 0; i < step_count(graph); i++)
+		if (marks[i] & IS_INSIDE && step_at(graph, i)->next[1] == target)
+			return true;
+	return false;
+}
+
+/*
+ * clang starts a range before the filler that aligns a loop, which only the first turn runs through. That is the
+ * start only if the loop is the code's own.
+ */
+static void leave_out_filler(const struct graph *graph, uint8_t *marks, const struct code_range *range)
+{
+	uint32_t first = step_from(graph, range->start), head = first;
+
+	while (step_at(graph, head)->is_filler)
+		head++;
+	if (head > first && !is_jumped_to_from_inside(graph, marks, head))
+		memset(marks + first, 0, head - first);
+}
+
 static bool find_in_function(const struct module *module, const struct function *function, const struct vec *ranges,
 			     struct vec *starts)
 {
@@ -202,6 +225,8 @@ static bool find_in_function(const struct module *module, const struct function 
 	VEC_EACH(ranges, const struct code_range, range)
 		for (uint32_t i = step_from(graph, range->start); i < step_from(graph, range->end); i++)
 			marks[i] = IS_INSIDE;
+	VEC_EACH(ranges, const struct code_range, range)
+		leave_out_filler(graph, marks, range);
 	good = walk(graph, marks, NULL) && choose_starts(graph, marks, starts);
 	vec_free(&memory);
 	return good;
