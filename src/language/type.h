@@ -26,6 +26,7 @@ enum text_form {
 	TEXT_TERMINATED,   /* a pointer to, or an array of, plain chars */
 	TEXT_COUNTED,	   /* a struct with a pointer at data_offset and a length at length_offset */
 	TEXT_LIBCXX,	   /* the std::string of LLVM's libc++ */
+	TEXT_SHARED,	   /* the std::string of libstdc++'s old ABI: a pointer to what follows a header */
 	TEXT_GO_ANY,	   /* the first word of a Go interface, which shows as its value's type */
 	TEXT_GO_INTERFACE, /* the same for one with methods, but an error may show as its message */
 };

@@ -354,6 +354,14 @@ static struct text libcxx_text(const struct value *value, enum moment moment)
 			     node_select(is_long, word_at(value, 8, moment), shifted(OP_SHIFT_RIGHT, first, 1))};
 }
 
+/* The header has the length, the capacity and a count of owners. */
+static struct text shared_text(const struct value *value, enum moment moment)
+{
+	const struct node *data = word_at(value, 0, moment);
+
+	return (struct text){data, node_load(node_offset(data, -3 * (int64_t)sizeof(uint64_t)), 8, moment)};
+}
+
 static struct text interface_text(const struct value *value, enum moment moment)
 {
 	struct node address = {OP_GO_TEXT, value->type->text_form == TEXT_GO_INTERFACE ? GO_TEXT_HAS_METHODS : 0,
@@ -379,6 +387,8 @@ bool value_text(const struct value *value, enum moment moment, struct text *text
 				      word_at(value, type->length_offset, moment)};
 	else if (type->text_form == TEXT_LIBCXX)
 		*text = libcxx_text(value, moment);
+	else if (type->text_form == TEXT_SHARED)
+		*text = shared_text(value, moment);
 	else if (type->text_form != TEXT_NONE)
 		*text = interface_text(value, moment);
 	return value->length || type->text_form != TEXT_NONE;

@@ -15,6 +15,7 @@
 #include "source/files/confine_libdw.h"
 #include "source/files/debuginfod.h"
 #include "source/files/split_units.h"
+#include "source/files/zstd.h"
 
 struct debug_info {
 	Dwarf *dwarf;
@@ -28,9 +29,11 @@ static struct hash_map by_module = {.entries.on_heap = true};
 
 static Dwarf *dwarf_of(Elf *elf)
 {
-	Dwarf *dwarf = dwarf_begin_elf(elf, DWARF_C_READ, NULL);
+	Dwarf *dwarf;
 	Dwarf_Off next;
 
+	unpack_zstd_sections(elf);
+	dwarf = dwarf_begin_elf(elf, DWARF_C_READ, NULL);
 	if (dwarf && dwarf_nextcu(dwarf, 0, &next, NULL, NULL, NULL, NULL) >= 0)
 		return dwarf;
 	dwarf_end(dwarf);

@@ -200,6 +200,39 @@ class Copies(SourceCase):
             report = self.report("count", "drain", "--", self.build(level, compiler=compiler, text=text))
             self.assertTrue(calls(report) == {"drain": 1} or report["inexact"][0]["name"] == "drain")
 
+    def test_the_filler_before_a_loop_starts_only_a_copy_that_has_the_loop(self):
+        text = """volatile long total;
+            __attribute__((noinline)) void leaf(long n) { total = n; }
+            static inline void store(long n) { total = n; }
+            static inline void drain(long n) { do leaf(n); while (--n > 0); }
+            __attribute__((noinline)) void fill(long count) {
+                for (long n = 0; n < count; n++) {
+                    store(n); // first
+                    leaf(n);
+                }
+            }
+            __attribute__((noinline)) void empty(long n) { drain(n); }
+            int main(int count, char **words) { fill(count * 10); empty(count * 5); }"""
+        app = self.build("-falign-loops=64", compiler="clang", text=text)
+        self.assert_counts({"store": 10, line("first", text): 10, "drain": 1}, app)
+
+    def test_a_deduced_void_result_leaves_the_parameters_in_place(self):
+        text = """struct Box { auto put(int n); auto get(int n); int held; };
+            auto Box::put(int n) { held = n; }
+            auto Box::get(int n) { return held + n * 0.5; }
+            int main() { Box box; box.put(3); box.get(1); }"""
+        for compiler in ["g++", "clang++"]:
+            events = self.trace("Box::*", "--", self.build("-O0", compiler=compiler, text=text, file="box.cc"))
+            self.assertEqual([(event["args"]["n"], event["retval"]) for event in events], [(3, None), (1, 3.5)])
+
+    def test_strings_of_the_old_abi(self):
+        text = r"""#include <string>
+            std::string join(std::string head, const std::string &tail) { return head + tail; }
+            int main() { join("", std::string("a\0b", 3)); }"""
+        app = self.build("-O0", "-D_GLIBCXX_USE_CXX11_ABI=0", compiler="g++", text=text, file="join.cc")
+        (event,) = self.trace("join", "--if", "tail.size == 3", "--", app)
+        self.assertEqual((event["args"], event["retval"]), ({"head": "", "tail": "a\0b"}, "a\0b"))
+
     def test_qualified_names_and_templates(self):
         for compiler in ["g++", "clang++"]:
             with self.subTest(compiler=compiler):
@@ -282,6 +315,14 @@ class DebugFiles(SourceCase):
     def test_compressed(self):
         for kind in ["zlib", "zlib-gnu"]:
             self.assert_has_source(self.build(f"-gz={kind}"))
+
+    def test_compressed_with_zstd(self):
+        app = self.build()
+        if run(program("objcopy"), "--compress-debug-sections=zstd", app).returncode:
+            self.skipTest("these binutils lack zstd")
+        self.assert_has_source(app)
+        self.separate("--strip-all", "--add-gnu-debuglink=app.debug")
+        self.assert_has_source(app)
 
     def test_debuglink(self):
         for strip in ["--strip-all", "--strip-debug"]:

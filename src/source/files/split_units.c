@@ -12,6 +12,7 @@
 #include "base/hash_map.h"
 #include "base/util.h"
 #include "source/files/sections.h"
+#include "source/files/zstd.h"
 
 #define INDEX_HEADER 16
 #define STRINGS_MAX (256 << 20) /* of one unit */
@@ -50,6 +51,7 @@ void package_open(Dwarf *dwarf, const char *module_path)
 	struct package *package = known ? calloc(1, sizeof *package) : NULL;
 
 	if (package) {
+		unpack_zstd_sections(elf);
 		package->index = debug_section(elf, "cu_index");
 		package->is_dwarf_5 = bytes_word(package->index, 0) >= 5;
 		for (enum part part = DIES; part < PARTS; part++)

@@ -397,12 +397,21 @@ const struct type *type_from_die(Dwarf *dwarf, Dwarf_Die *die)
 	return &kept->type;
 }
 
+/* A function that is declared so has the deduced type at its definition, where no type means void. */
+static bool is_still_auto(Dwarf_Die *die, Dwarf_Die *type)
+{
+	const char *name = dwarf_tag(type) == DW_TAG_unspecified_type ? dwarf_diename(type) : NULL;
+
+	return name && strstr(name, "auto") && dwarf_tag(die) == DW_TAG_subprogram &&
+	       !dwarf_hasattr(die, DW_AT_declaration);
+}
+
 const struct type *type_of(Dwarf *dwarf, Dwarf_Die *die)
 {
 	Dwarf_Die type;
 
 	if (die_follow(die, DW_AT_type, &type))
-		return type_from_die(dwarf, &type);
+		return is_still_auto(die, &type) ? type_named("void") : type_from_die(dwarf, &type);
 	return dwarf_hasattr_integrate(die, DW_AT_type) ? &unknown_type : type_named("void");
 }
 /* NOLINTEND(misc-no-recursion) */
