@@ -18,7 +18,7 @@ struct remote_module {
 	bool is_libc, is_loader; /* glibc's. musl's one module holds no lock that the agent needs */
 	bool is_program;
 	bool exports_read;
-	struct vec exports, names; /* filled by remote_exports() */
+	struct vec exports, names;	  /* filled by remote_exports() */
 	const struct mapping *last_asked; /* spares the next frame in it a read of the headers */
 	struct remote_module *next;
 };
