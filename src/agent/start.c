@@ -74,11 +74,24 @@ static int watch_main(void *unused)
 	return stand_ins_attach(&function, 1, &probe);
 }
 
+/* libpthread starts us itself: see __libc_pthread_init(). */
+static bool has_started_late(void)
+{
+	const char *first = first_started_library();
+
+	return first && agent_link_map() && first != file_name(agent_link_map()->l_name) &&
+	       !starts_with(first, "libpthread");
+}
+
 static void start_session(struct collector *collector)
 {
 	bool loads = collector->link.settings.handlers_path;
 	int error = session_arm(collector, false);
 
+	if (!error && !loads && has_started_late())
+		link_note_unprobed(&collector->link, NULL,
+				   "a library that is linked with -z initfirst started before the agent, so the calls "
+				   "of libraries' constructors may be missing");
 	if (!error && loads)
 		error = agent_transaction(&collector->link, false, watch_main, NULL);
 	if (error || !loads)

@@ -116,6 +116,15 @@ class BringsNothing(HostCase):
         for mode in MODES:
             self.assertEqual(self.calls_seen(mode, "--", HOST, "edges"), 2, mode)
 
+    def test_a_library_that_takes_the_first_place_is_reported(self):
+        (self.folder / "first.c").write_text("int first;")
+        (self.folder / "main.c").write_text("extern int first; int main(void) { return first; }")
+        for flags, count in (("-Wl,-z,initfirst", 1), ("-Wl,-z,now", 0)):
+            self.need_to_run(program("cc"), "-shared", "-fPIC", flags, "first.c", "-o", "first.so", cwd=self.folder)
+            self.need_to_run(program("cc"), "main.c", "./first.so", "-o", "main", cwd=self.folder)
+            unprobed = self.report("count", "main", "--", "./main", cwd=self.folder)["unprobed"]
+            self.assertEqual(["initfirst" in it["reason"] for it in unprobed], [True] * count)
+
     def test_counts_hold_no_call_of_ours(self):
         unused = ["malloc", "calloc", "free", "mmap", "open", "close", "getenv", "getpid"]
         for mode in ("count", "latency"):

@@ -111,6 +111,19 @@ static uint64_t dynamic_value(const struct link_map *map, int64_t tag)
 	return 0;
 }
 
+/* Of those that ask for it with `-z initfirst`, the last that was loaded has its way. */
+const char *first_started_library(void)
+{
+	const char *name = NULL;
+
+	if (runtime.is_static || runtime.libc == LIBC_MUSL)
+		return NULL;
+	for (const struct link_map *map = debug->r_map->l_next; map; map = map->l_next)
+		if (dynamic_value(map, DT_FLAGS_1) & DF_1_INITFIRST)
+			name = file_name(map->l_name);
+	return name;
+}
+
 /*
  * Sanitizers start from a preinit array, after us, and end the program if anything lies where they did not expect it.
  * The program names their library, or holds it and so exports the whole of an allocator.

@@ -47,6 +47,9 @@ const struct link_map *program_link_map(void);
 /* The loader's record of the agent, or NULL if it came as bytes. */
 struct link_map *agent_link_map(void);
 
+/* The file's name of the library whose constructors a shared glibc runs before all others, or NULL. */
+const char *first_started_library(void);
+
 /* Whether some thread is in dlopen(), dlclose() or dl_iterate_phdr(). */
 bool loader_is_busy(void);
 
