@@ -24,6 +24,8 @@
 #include "session/handover.h"
 
 #define NOTE_AFTER_NS (2 * SECOND)
+#define UNSEEN_FILTER \
+	"it died of SIGSYS; if generated code set a seccomp filter, the forbidden call may have been the agent's"
 
 static const int forwarded[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2};
 
@@ -33,7 +35,7 @@ static volatile sig_atomic_t interrupted, hung_up;
 struct waiting {
 	int status;
 	uint64_t ended_at, deadline;
-	bool left_running, has_said_so;
+	bool left_running, has_said_so, is_reported;
 	struct vec inherited; /* of pid_t: children that we had from before exec(), as for the shell's >(cat) */
 };
 
@@ -198,6 +200,8 @@ static void reap(struct waiting *waiting)
 	while ((pid = waitpid(-1, &status, WNOHANG)) > 0) {
 		if (pid != child || WIFSTOPPED(status))
 			continue;
+		if (WIFSIGNALED(status) && WTERMSIG(status) == SIGSYS && !waiting->is_reported)
+			results_note_hazard(pid, session.options->command[0], UNSEEN_FILTER);
 		child = 0;
 		waiting->status = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
 		waiting->ended_at = clock_ns();
@@ -273,6 +277,7 @@ bool run_command(const struct options *options, int *status)
 		return waiting.status > FAILURE || complain("%s ended without having loaded the agent", command[0]);
 	}
 	is_good = results_finish();
+	waiting.is_reported = true;
 	if (timed_out)
 		outlive_session(&waiting);
 	else if (waiting.left_running && !interrupted)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 
 from harness import FIXTURES, calls
 from hosts import HOST, HostCase
@@ -36,6 +37,11 @@ class OwnCalls(HostCase):
         self.need_to_run(host, env=environment)
         report = self.report("count", "own-calls-nss:descend", "--by", "arg0", "--", host, env=environment)
         self.assertEqual(sum(calls(report).values()), 5000)
+
+    def test_a_death_that_an_unseen_filter_may_have_caused_is_marked(self):
+        for name, status, marks in (("SYS", 128 + signal.SIGSYS, 1), ("TERM", 128 + signal.SIGTERM, 0)):
+            report = self.report("count", "libc:kill", "--", "sh", "-c", f"ulimit -c 0; kill -{name} $$", status=status)
+            self.assertEqual(json.dumps(report.get("hazards")).count("died of SIGSYS"), marks)
 
     def test_the_program_that_it_runs_is_followed(self):
         report = self.report("count", "work", "--", OWN_CALLS, "exec", HOST, "work", 7, input="")

@@ -208,12 +208,22 @@ void results_resume(struct process_id process)
 	unlock();
 }
 
-void results_note_unprobed(pid_t pid, const char *program, const char *reason)
+static void add_note(pid_t pid, const char *program, const char *reason, bool is_whole)
 {
 	lock();
-	if (!unprobed_add(&reports->reporter.unprobed, pid, program, reason, false))
+	if (!unprobed_add(&reports->reporter.unprobed, pid, program, reason, is_whole))
 		losses.dropped++;
 	unlock();
+}
+
+void results_note_unprobed(pid_t pid, const char *program, const char *reason)
+{
+	add_note(pid, program, reason, false);
+}
+
+void results_note_hazard(pid_t pid, const char *program, const char *reason)
+{
+	add_note(pid, program, reason, true);
 }
 
 bool results_finish(void)

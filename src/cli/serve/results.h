@@ -26,6 +26,7 @@ void results_report(struct process_id process);
 void results_resume(struct process_id process);
 
 void results_note_unprobed(pid_t pid, const char *program, const char *reason);
+void results_note_hazard(pid_t pid, const char *program, const char *reason);
 
 /* Writes every report that is not written yet. Returns whether the first is a good one. */
 bool results_finish(void);
