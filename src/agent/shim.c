@@ -17,11 +17,10 @@ static void say(const char *text)
 	system_call(SYS_write, STDERR_FILENO, (long)text, (long)strlen(text), 0, 0, 0);
 }
 
-/* Returns only if there is no such program. */
-static void run_helper(char *const arguments[])
+/* Returns only if the command is not where it would be for a shim at this path. */
+static void run_helper_near(const char *agent, char *const arguments[])
 {
 	static const char *const places[] = {BINDIR_FROM_LIBDIR "/probe", "../cli/probe", "probe"};
-	const char *agent = agent_link_map()->l_name;
 	char path[PATH_MAX], *const no_variables[] = {NULL};
 	size_t folder = MIN((size_t)(file_name(agent) - agent), sizeof path / 2);
 
@@ -30,6 +29,30 @@ static void run_helper(char *const arguments[])
 		snprintf(path + folder, sizeof path - folder, "%s", places[i]);
 		system_call(SYS_execve, (long)path, (long)arguments, (long)no_variables, 0, 0, 0);
 	}
+}
+
+static bool follow_links(const char *path, char real[PATH_MAX])
+{
+	long fd = system_call(SYS_openat, AT_FDCWD, (long)path, O_PATH | O_CLOEXEC, 0, 0, 0), length;
+	char link[48];
+
+	if (fd < 0)
+		return false;
+	snprintf(link, sizeof link, "/proc/self/fd/%ld", fd);
+	length = system_call(SYS_readlinkat, AT_FDCWD, (long)link, (long)real, PATH_MAX - 1, 0, 0);
+	real[MAX(length, 0)] = 0;
+	return length > 0;
+}
+
+/* Returns only if there is no such program. The shim may have been preloaded by a link from another folder. */
+static void run_helper(char *const arguments[])
+{
+	const char *agent = agent_link_map()->l_name;
+	char real[PATH_MAX], *const no_variables[] = {NULL};
+
+	if (follow_links(agent, real))
+		run_helper_near(real, arguments);
+	run_helper_near(agent, arguments);
 	system_call(SYS_execve, (long)BINDIR "/probe", (long)arguments, (long)no_variables, 0, 0, 0);
 	say("probe: PROBE: the shim needs the probe command, and cannot run " BINDIR "/probe\n");
 }

@@ -167,6 +167,12 @@ class ShimAlone(HostCase):
                 self.assert_reported(mode, 1)
                 self.path.unlink()
 
+    def test_it_finds_the_command_through_a_link(self):
+        link = self.folder / "link.so"
+        link.symlink_to(SHIM)
+        self.assertEqual(run(SUBJECT, "work", 1, env={**self.shim("count"), "LD_PRELOAD": str(link)}).returncode, 0)
+        self.assert_reported("count", 1)
+
     def test_a_signal_to_the_whole_group_loses_nothing(self):
         process = self.ready(HOST, "obey", 3, env=self.shim("count"), start_new_session=True)
         self.order(process, "ww")
