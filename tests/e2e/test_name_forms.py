@@ -66,6 +66,8 @@ class NameForms(Case):
             for targets in ["lib::Both::take", "Both::self"], ["lib::Both::[st]*"]:
                 counts = calls(self.report("count", *targets, "--", built))
                 self.assertEqual(counts, {"lib::Both::take": 11, "lib::Both::self": 11}, [compiler, flags])
+            destructors = self.report("count", "Both::~Both", "--", built)["functions"]
+            self.assertEqual(sum(it["calls"] for it in destructors), 1, destructors)
         thunk = "non-virtual thunk to lib::Both::take"
         self.assertEqual(calls(self.report("count", thunk, "--", built)), {thunk: 10})
 

@@ -79,13 +79,25 @@ static const char *encoding_of(const char *symbol)
 	return past_adjustment(symbol + strlen("_ZT"));
 }
 
+/* clang has the destructor for base classes, D2, stand in for the complete one, D1, if they do the same. */
+static bool ends_as_destructor(const char *encoding, size_t length)
+{
+	const char *end = encoding + length - MIN(length, strlen("D1Ev"));
+
+	return starts_with(end, "D1Ev") || starts_with(end, "D2Ev");
+}
+
 /* Whether this is the function, a whole copy of it, or another of its thunks. */
 static bool has_encoding(const char *symbol, const char *encoding)
 {
 	size_t length = strcspn(encoding, ".");
 
-	return symbol && starts_with(symbol, "_Z") && clone_kind(symbol, NULL) <= CLONE_CHANGED &&
-	       strcspn(encoding_of(symbol), ".") == length && memcmp(encoding_of(symbol), encoding, length) == 0;
+	if (!symbol || !starts_with(symbol, "_Z") || clone_kind(symbol, NULL) > CLONE_CHANGED ||
+	    strcspn(encoding_of(symbol), ".") != length)
+		return false;
+	if (ends_as_destructor(encoding, length) && ends_as_destructor(encoding_of(symbol), length))
+		length -= strlen("D1Ev");
+	return memcmp(encoding_of(symbol), encoding, length) == 0;
 }
 
 struct scan {
@@ -93,43 +105,51 @@ struct scan {
 	const struct function *thunk;
 	const char *encoding;
 	bool passes_on;
+	bool calls_unread_stub; /* one whose word depends on its caller's registers */
 };
 
 static void note_mention(void *context, uintptr_t target, bool taken, uintptr_t source)
 {
 	struct scan *scan = context;
 	struct module *module = scan->module;
-	uintptr_t slot = taken ? target : arch_import_slot(module_text(module, target, STUB_BYTES_MAX));
+	struct code_view code = module_text(module, target, STUB_BYTES_MAX);
+	uintptr_t slot = taken ? target : arch_import_slot(code);
 	const struct function *callee = taken ? NULL : function_at(module, target);
 
 	(void)source;
+	scan->calls_unread_stub |= !slot && arch_is_plt(code);
 	scan->passes_on |= slot && has_encoding(dynamic_import_at(module, slot), scan->encoding);
 	for (uint32_t number = 0; callee && callee != scan->thunk &&
 				  (number = function_symbol_next(module, function_start(module, callee), number));)
 		scan->passes_on |= has_encoding(symbol_get(module, number).name, scan->encoding);
 }
 
-static uint32_t function_of(struct module *module, struct symbol thunk)
+/* Returns 0 if neither it nor a clone is left. */
+static uint32_t function_named(struct module *module, const char *name)
 {
-	const char *encoding = encoding_of(thunk.name);
-	char name[4 * NAME_MAX_SIZE];
+	const char *encoding = encoding_of(name);
 
-	snprintf(name, sizeof name, "_Z%s", encoding);
 	for (uint32_t number = 0; (number = symbol_find_kin(module, name, number));) {
 		struct symbol symbol = symbol_get(module, number);
 
 		if (!is_thunk(symbol.name) && has_encoding(symbol.name, encoding) && symbol_is_function(module, symbol))
 			return clone_origin(module, number);
 	}
-	return thunk.number;
+	return 0;
 }
 
 uint32_t thunk_origin(struct module *module, struct symbol thunk)
 {
 	struct scan scan = {module, function_at(module, module->bias + thunk.elf->st_value), encoding_of(thunk.name)};
+	char name[4 * NAME_MAX_SIZE];
+	uint32_t function;
 
 	if (!scan.thunk)
 		return 0;
 	arch_scan_mentions(function_code(module, scan.thunk), note_mention, &scan);
-	return scan.passes_on ? 0 : function_of(module, thunk);
+	snprintf(name, sizeof name, "_Z%s", scan.encoding);
+	if (scan.passes_on || (scan.calls_unread_stub && dynamic_has_stub(module, name)))
+		return 0;
+	function = function_named(module, name);
+	return function ? function : thunk.number;
 }

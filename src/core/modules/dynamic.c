@@ -182,6 +182,22 @@ const char *dynamic_import_at(const struct module *module, uintptr_t slot)
 	return name ? name : import_in_table(module, DT_RELA, DT_RELASZ, slot);
 }
 
+bool dynamic_has_stub(const struct module *module, const char *name)
+{
+	const struct symbol_table *table = &module->tables[EXPORTED];
+	const Elf64_Dyn *size = next_entry(module, NULL, DT_PLTRELSZ);
+	size_t count = size ? size->d_un.d_val / sizeof(Elf64_Rela) : 0;
+	const Elf64_Rela *all = ARRAY_AT(module, pointer_of(module, DT_JMPREL), Elf64_Rela, count);
+
+	for (size_t i = 0; all && i < count; i++) {
+		size_t number = ELF64_R_SYM(all[i].r_info);
+
+		if (number < table->count && strcmp(symbol_name(table, &table->symbols[number]), name) == 0)
+			return true;
+	}
+	return false;
+}
+
 const char *dynamic_needed_version(const struct module *module, size_t symbol)
 {
 	Elf64_Half index = module->version_indexes ? module->version_indexes[symbol] & ~VERSION_HIDDEN : 0;

@@ -19,6 +19,9 @@ uintptr_t dynamic_address_slot(const struct module *module, const char *name, bo
 /* The name of the function whose address the loader puts into this word, or NULL. */
 const char *dynamic_import_at(const struct module *module, uintptr_t slot);
 
+/* Whether the module calls this function through a linker's stub. */
+bool dynamic_has_stub(const struct module *module, const char *name);
+
 /* The version that an imported symbol asks for, or "". */
 const char *dynamic_needed_version(const struct module *module, size_t symbol);
 
