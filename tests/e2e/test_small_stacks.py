@@ -21,8 +21,9 @@ class SmallStacks(Case):
         self.assertEqual((calls(report), report["missed"]), ({"work": made}, 0))
 
     def test_an_exec_with_no_room_is_marked(self):
-        _, (report,), _ = self.probed("exec", "count", "work")
-        self.assertIn("no room to follow", report["unprobed"][0]["reason"])
+        for how, command in ("exec", "count"), ("disarmed", "latency"):
+            _, (report,), _ = self.probed(how, command, "work")
+            self.assertIn("no room to follow", report["unprobed"][0]["reason"], how)
 
     def test_a_call_with_no_room_to_be_watched_is_marked_once(self):
         for how, subject in ("jump", SMALL_STACK), ("exec", FIXTURES / "small-stack-static"):
@@ -39,6 +40,13 @@ class SmallStacks(Case):
             made, (report,), _ = self.probed(how, *words)
             self.assertEqual(calls(report)["work"] + report["missed"], made, words)
             self.assertLess(report["missed"], made / 2, words)
+
+    def test_the_widest_vectors_take_no_room_in_a_hit_an_exec_or_a_jump(self):
+        for command in "latency", "count":
+            made, (report,), _ = self.probed("wide", command, "work")
+            self.assertEqual(calls(report)["work"] + report["missed"], made, command)
+            self.assertLess(report["missed"], made / 2, command)
+            self.assertIn("no room to follow", json.dumps(report["unprobed"]), command)
 
     def test_a_trace_says_what_it_missed(self):
         for words in [READS], [READS, "--stack"], ["work(text:str, number:f64)"], ["leave"]:

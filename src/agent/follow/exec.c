@@ -17,7 +17,7 @@
 #include "session/handover.h"
 #include "session/program_kind.h"
 
-#define FOLLOWING_STACK ((size_t)4 * STACK_UNIT + frame_extra_stack())
+#define FOLLOWING_STACK ((size_t)4 * STACK_UNIT)
 
 struct exec_plan {
 	const char *name; /* of the program, for the report */
@@ -245,20 +245,14 @@ static OUT_OF_LINE long follow(const struct exec_call *call)
 	return result;
 }
 
-/* As in a handler for crashes that starts a debugger. */
-static bool lacks_stack(void)
-{
-	stack_t stack = {0};
-
-	system_call(SYS_sigaltstack, 0, (long)&stack, 0, 0, 0, 0);
-	return stack.ss_flags & SS_ONSTACK && (uintptr_t)&stack - (uintptr_t)stack.ss_sp < FOLLOWING_STACK;
-}
-
+/* The stack may be short in a handler for crashes that starts a debugger. */
 long exec_followed(const struct exec_call *call)
 {
+	bool lacks_stack = small_stack_lacks_for_call(FOLLOWING_STACK);
+
 	if (this_thread.self)
 		calls_expect_exec(this_thread.self, (uintptr_t)__builtin_frame_address(0));
-	if (!lacks_stack())
+	if (!lacks_stack)
 		return follow(call);
 	channels_hold();
 	collectors_note_unprobed("it ran a program from a signal stack with no room to follow it");

@@ -18,6 +18,7 @@
 #define F_NEXT 344
 #define F_PC 352
 #define F_ORIGIN 360
+#define F_SP 368
 #define F_SIZE 384
 
 /*
@@ -31,7 +32,7 @@
 #define ARCH_STUB_RETURN 4
 #define POOL_SIZE (RETURN_SLOTS * ARCH_STUB_SIZE)
 
-/* What the general routines save below the frame. */
+/* What arch_call_full() saves. */
 #define V_FPSR 0
 #define V_LENGTH 16
 #define V_REGISTERS 32
@@ -80,6 +81,7 @@ HOT_OFFSET(frame, via, F_VIA);
 HOT_OFFSET(frame, x8, F_X8);
 HOT_OFFSET(frame, flags, F_FLAGS);
 HOT_OFFSET(frame, origin, F_ORIGIN);
+HOT_OFFSET(frame, sp, F_SP);
 HOT_OFFSET(vectors, length, V_LENGTH);
 HOT_OFFSET(vectors, registers, V_REGISTERS);
 HOT_OFFSET(cpu, buckets, CPU_BUCKETS);
@@ -88,7 +90,7 @@ _Static_assert(sizeof(struct frame) == F_SIZE, "F_SIZE");
 extern uint64_t scalable_features __attribute__((visibility("hidden")));
 void find_scalable_features(void);
 
-/* The bytes in one of this thread's SVE vectors. */
+/* The bytes in one of this thread's scalable vectors, or 0 if it has none in its present mode. */
 size_t scalable_length(void) __attribute__((visibility("hidden")));
 
 /* A `resume` that only returns. */
@@ -98,14 +100,12 @@ extern const char resume_and_return[] __attribute__((visibility("hidden")));
 extern const char resume_through_stub[] __attribute__((visibility("hidden")));
 extern const char unstack_and_resume[] __attribute__((visibility("hidden")));
 
-/* Goes to frame->pc with every register as the frame has it. In jump.c. */
-__attribute__((noreturn)) void jump_to_frame(struct frame *frame);
+/* Goes to frame->pc with every register as the frame has it. In jump.c, and called as a full handler. */
+__attribute__((noreturn, visibility("hidden"))) void jump_to_frame(struct frame *frame);
 
-/* The same for a detour's branch that is out of range, with the stack pointer as it was. */
-void jump_far(struct frame *frame);
-
-/* Signs x30 again if frame->pc lies in the body of the function whose entry was hit. */
+/* Signs x30 again if frame->pc lies in the body of the function whose entry was hit. The first runs the second. */
 void sign_for_jump(struct frame *frame);
+__attribute__((visibility("hidden"))) void sign_if_in_body(struct frame *frame);
 
 static inline uint64_t *frame_x(struct frame *frame, unsigned n)
 {
@@ -128,12 +128,12 @@ static inline uintptr_t frame_call_sp(const struct frame *frame)
 	return (uintptr_t)frame;
 }
 
-/* The general routines save the vectors. With SVE or SME, a system call saves them once more. */
+/* A full handler has the vectors saved. Scalable ones may be saved once more, for a system call or a jump. */
 static inline size_t frame_extra_stack(void)
 {
-	size_t size = V_REGISTERS + (scalable_features & 1 << SVE_BIT ? V_SCALABLE_COUNT * scalable_length() : 32 * 16);
+	size_t length = scalable_length();
 
-	return scalable_features ? 2 * size : size;
+	return length ? 2 * (V_REGISTERS + V_SCALABLE_COUNT * length) : V_REGISTERS + 32 * 16;
 }
 
 /* At a return, the stub has put its return address there. */

@@ -21,10 +21,14 @@
 	.cfi_escape DW_CFA_val_expression, DWARF_PC, 4, DW_OP_const1u, F_SIZE - \offset, DW_OP_minus, DW_OP_deref
 .endm
 
-/*
- * A system call discards SVE state, and the core may make one, so these save the vector registers before anything else.
- * Inside a function they unwind like a signal frame. After an instruction, the detour has set pc and origin.
- */
+/* With the frame in x0. What it calls may use any register. */
+.macro CALL_FULL branch,function
+	adrp x2,\function
+	add x2,x2,#:lo12:\function
+	\branch arch_call_full
+.endm
+
+/* Inside a function these unwind like a signal frame. After an instruction, the detour has set pc and origin. */
 .macro GENERAL name,core,inside=0,after=0
 ROUTINE \name
 	.cfi_personality 0x1b,hit_personality
@@ -49,29 +53,17 @@ ROUTINE \name
 	.endif
 	DESCRIBE_PC F_ORIGIN
 	.endif
-	mov x19,sp
 	add x29,sp,#F_X29
-	.cfi_def_cfa x29,F_SIZE - F_X29
-	adrp x5,scalable_features
-	ldr x5,[x5,#:lo12:scalable_features]
-	bl save_vectors
-	mov x2,sp
-	str x2,[x19,#F_STATE + STATE_VECTORS]
-	mov x0,x19
+	mov x0,sp
 	bl \core
-	ldr x0,[x19,#F_NEXT]
+	ldr x0,[sp,#F_NEXT]
 	cbz x0,1f
-	bl restore_vectors
-	.cfi_remember_state
-	mov sp,x19
-	.cfi_def_cfa sp,F_SIZE
 	REST ldp
 	RESTORE PATH_WIDE
 	ldp x0,x1,[sp,#F_RESUME]
 	br x1
-	.cfi_restore_state
-1:	mov x0,x19
-	bl jump_to_frame
+1:	mov x0,sp
+	CALL_FULL bl,jump_to_frame
 END \name
 .endm
 
@@ -82,6 +74,18 @@ LABEL arch_general_start
 	GENERAL leave_general,hit_leave
 	GENERAL far_general,jump_far,inside=1,after=1
 LABEL arch_general_end
+
+/* For a detour's branch that is out of range: goes to frame->pc, with the stack pointer as it was. */
+FUNCTION jump_far,2
+	add x1,x0,#F_SIZE
+	str x1,[x0,#F_SP]
+	str xzr,[x0,#F_NEXT]
+	ret
+END jump_far
+
+FUNCTION sign_for_jump,2
+	CALL_FULL b,sign_if_in_body
+END sign_for_jump
 
 ROUTINE resume_and_return
 	ldp x0,x1,[sp],#F_SIZE

@@ -100,17 +100,11 @@ void jump_to_frame(struct frame *frame)
 	context->uc_mcontext.pc = frame->pc;
 	context->uc_mcontext.pstate = (frame->flags & 0xf0000000) | processor_modes();
 	fill_records((struct records *)((char *)memory + RECORDS_AT), frame->state.vectors);
-	arch_syscall(SYS_rt_sigprocmask, SIG_BLOCK, 0, (long)&context->uc_sigmask, sizeof(uint64_t), 0, 0);
-	arch_syscall(SYS_sigaltstack, 0, (long)&context->uc_stack, 0, 0, 0, 0);
+	svc_discarding_vectors(SYS_rt_sigprocmask, SIG_BLOCK, 0, (long)&context->uc_sigmask, sizeof(uint64_t), 0, 0);
+	svc_discarding_vectors(SYS_sigaltstack, 0, (long)&context->uc_stack, 0, 0, 0, 0);
 	/* Unwinders take `mov x8` directly before `svc` for the kernel's own signal return. */
 	__asm__ volatile("mov x8,%1\n\tmov sp,%0\n\tsvc #0" : : "r"(memory), "i"(SYS_rt_sigreturn) : "x8", "memory");
 	__builtin_unreachable();
-}
-
-void jump_far(struct frame *frame)
-{
-	frame->sp = (uintptr_t)(frame + 1);
-	frame->next = 0;
 }
 
 /* The agent has no unwinder to ask. */
@@ -140,7 +134,7 @@ static bool is_in_body(uintptr_t site, uintptr_t pc)
 	return share_unwind_table(site, pc);
 }
 
-void sign_for_jump(struct frame *frame)
+void sign_if_in_body(struct frame *frame)
 {
 	const struct hot_site *site = frame->state.site;
 

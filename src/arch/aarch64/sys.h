@@ -5,23 +5,35 @@
 
 #define ARCH_FLOATS_TAKE_ARGUMENT_SLOTS 0
 
-/* Returns a negative errno on failure. */
-static inline long arch_syscall(long number, long a, long b, long c, long d, long e, long f)
+static inline long svc_discarding_vectors(long number, long a, long b, long c, long d, long e, long f)
 {
 	register long x0 __asm__("x0") = a, x1 __asm__("x1") = b, x2 __asm__("x2") = c, x3 __asm__("x3") = d;
 	register long x4 __asm__("x4") = e, x5 __asm__("x5") = f, x8 __asm__("x8") = number;
 
-#ifdef KEEP_VECTORS
-	/* The kernel discards SVE state, and here that may still be the program's. */
-	__asm__ volatile("adrp x9,scalable_features\n\tldr x9,[x9,#:lo12:scalable_features]\n\tbl svc_keeping_vectors"
-			 : "+r"(x0), "+r"(x1), "+r"(x2), "+r"(x3), "+r"(x4), "+r"(x5)
-			 : "r"(x8)
-			 : "x6", "x9", "x30", "cc", "memory");
-#else
 	__asm__ volatile("svc #0" : "+r"(x0) : "r"(x1), "r"(x2), "r"(x3), "r"(x4), "r"(x5), "r"(x8) : "memory");
-#endif
 	return x0;
 }
+
+/* Returns a negative errno on failure. */
+static inline long arch_syscall(long number, long a, long b, long c, long d, long e, long f)
+{
+#ifdef KEEP_VECTORS
+	register long x0 __asm__("x0") = a, x1 __asm__("x1") = b, x2 __asm__("x2") = c, x3 __asm__("x3") = d;
+	register long x4 __asm__("x4") = e, x5 __asm__("x5") = f, x8 __asm__("x8") = number;
+
+	/* The kernel discards SVE state, and here that may still be the program's. */
+	__asm__ volatile("adrp x9,scalable_features\n\tldr x9,[x9,#:lo12:scalable_features]\n\tbl svc_keeping_vectors"
+			 : "+r"(x0)
+			 : "r"(x1), "r"(x2), "r"(x3), "r"(x4), "r"(x5), "r"(x8)
+			 : "x6", "x9", "x30", "cc", "memory");
+	return x0;
+#else
+	return svc_discarding_vectors(number, a, b, c, d, e, f);
+#endif
+}
+
+/* Cuts the vectors to 128 bits, as a system call or any plain function may. Then arch_syscall() has none to save. */
+void arch_narrow_vectors(void) __attribute__((visibility("hidden")));
 
 #define ARCH_CLOCK_SOURCE "arch_sys_counter" /* what Linux calls that counter */
 

@@ -1,18 +1,41 @@
 #include "core/hit/small_stack.h"
 
+#include "base/syscalls.h"
 #include "core/hit/hazards.h"
 #include "core/hit/hook.h"
 #include "core/hit/thread.h"
 #include "core/hit/thread_storage.h"
 
+/* A larger one is small too if little of it is left: a signal's frame and a hit both grow with the vector registers. */
 #define SMALL_BELOW (32 << 10)
+#define AMPLE_ROOM (WALKING_HIT_STACK + (8 << 10))
 
 /* Stand-ins save the vector registers, and call little. */
 #define STAND_IN_STACK (4 * STACK_UNIT)
 
+/* Where the kernel leaves the vector registers alone, a system call of ours saves none on the stack. */
+#ifndef KEEP_VECTORS
+#define arch_narrow_vectors() ((void)0)
+#endif
+
+static struct small_stack bounds_of(const stack_t *stack)
+{
+	return (struct small_stack){(uintptr_t)stack->ss_sp, stack->ss_size};
+}
+
 static bool holds(struct small_stack stack, uintptr_t address)
 {
 	return address - stack.low < stack.size;
+}
+
+static bool lacks(struct small_stack stack, uintptr_t here, size_t bytes)
+{
+	return holds(stack, here) && here - stack.low < bytes;
+}
+
+static bool is_small(struct small_stack stack, uintptr_t here)
+{
+	return holds(stack, here) && (stack.size < SMALL_BELOW || lacks(stack, here, AMPLE_ROOM + frame_extra_stack()));
 }
 
 static void set_stack(struct thread *thread, struct small_stack stack)
@@ -25,12 +48,15 @@ static void set_stack(struct thread *thread, struct small_stack stack)
 
 struct small_stack small_stack_enter(const stack_t *stack)
 {
-	struct small_stack given = {(uintptr_t)stack->ss_sp, stack->ss_size}, before = {0};
-	struct thread *thread = this_thread.self;
+	struct small_stack given = bounds_of(stack), before = {0};
+	struct thread *thread;
 
+	/* Those of the interrupted code are in the signal's frame. */
+	arch_narrow_vectors();
+	thread = this_thread.self;
 	if (thread)
 		before = thread->small_stack;
-	if (given.size >= SMALL_BELOW || !holds(given, (uintptr_t)__builtin_frame_address(0)))
+	if (!is_small(given, (uintptr_t)__builtin_frame_address(0)))
 		return before;
 	thread = thread ? thread : thread_join();
 	if (thread)
@@ -48,7 +74,22 @@ void small_stack_leave(struct small_stack before)
 
 bool small_stack_lacks(const struct thread *thread, uintptr_t here, size_t bytes)
 {
-	return holds(thread->small_stack, here) && here - thread->small_stack.low < bytes + frame_extra_stack();
+	return lacks(thread->small_stack, here, bytes + frame_extra_stack());
+}
+
+/* The kernel knows of a handler that has no relay, and a relay knows of a stack that SS_AUTODISARM hides. */
+bool small_stack_lacks_for_call(size_t bytes)
+{
+	uintptr_t here = (uintptr_t)__builtin_frame_address(0);
+	const struct thread *thread;
+	stack_t stack = {0};
+
+	arch_narrow_vectors();
+	thread = this_thread.self;
+	if (thread && holds(thread->small_stack, here))
+		return small_stack_lacks(thread, here, bytes);
+	system_call(SYS_sigaltstack, 0, (long)&stack, 0, 0, 0, 0);
+	return lacks(bounds_of(&stack), here, bytes + frame_extra_stack());
 }
 
 static size_t stack_taken_by(const struct hook *hook)
@@ -79,7 +120,10 @@ bool small_stack_refuses_hit(struct thread *thread, uintptr_t frame, const struc
 	thread_end_peek(thread, outermost);
 	if (!needed || !small_stack_lacks(thread, frame, needed))
 		return false;
-	if (has_stand_in)
+	/* Stand-ins are on plain functions and on system calls, so no wide vector is live there. */
+	if (has_stand_in) {
+		arch_narrow_vectors();
 		hazard_note(HAZARD_SMALL_STACK);
+	}
 	return true;
 }

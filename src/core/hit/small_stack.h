@@ -21,6 +21,9 @@
 struct small_stack small_stack_enter(const stack_t *stack);
 void small_stack_leave(struct small_stack before);
 
+/* Before a system call of the program, on a signal stack of any size. It may discard what that call would. */
+bool small_stack_lacks_for_call(size_t bytes);
+
 /* These take the thread's outermost block. The second also notices a handler that was left by a jump. */
 bool small_stack_lacks(const struct thread *thread, uintptr_t here, size_t bytes);
 bool small_stack_refuses_hit(struct thread *thread, uintptr_t frame, const struct hot_site *site);

@@ -153,6 +153,39 @@ TEST(sve_state_survives_at_each_vector_length)
 	}
 }
 
+/* Each vector is all zero, or all but its low 128 bits are, or all but one byte; or it is left full. */
+static void thin_out_vectors(struct machine *machine, size_t length)
+{
+	for (uint8_t *vector = machine->vectors; vector < machine->vectors + 32 * length; vector += length) {
+		uint64_t kind = random_word(&seed) % 4;
+		size_t kept = kind == 0 ? length : kind == 1 ? 16 : 0;
+
+		memset(vector + kept, 0, length - kept);
+		if (kind == 2)
+			vector[random_word(&seed) % length] = 1;
+	}
+}
+
+TEST(a_system_call_keeps_any_mix_of_wide_and_narrow_vectors)
+{
+	static struct machine got, expected;
+
+	if (widest_mode() != MODE_SVE)
+		skip_test("no SVE");
+	attach_at(subject, handlers(makes_a_careful_system_call, NULL, &hits));
+	for (int asked = 16; asked <= 256; asked += 16) {
+		int length = prctl(PR_SVE_SET_VL, asked);
+
+		assert_true(length > 0);
+		machine_randomise(&got, MODE_SVE, &seed);
+		thin_out_vectors(&got, length & PR_SVE_VL_LEN_MASK);
+		expected = got;
+		machine_run(&expected, beyond);
+		machine_run(&got, subject);
+		assert_same_machine(&got, &expected, "a mix");
+	}
+}
+
 TEST(streaming_mode_survives)
 {
 	if (!(getauxval(AT_HWCAP2) & HWCAP2_HAS_SME))

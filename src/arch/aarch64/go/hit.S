@@ -62,31 +62,6 @@ LABEL go_enter_anywhere
 	b 1b
 END go_enter
 
-/* arch_go_call_full(frame, data, handler) */
-FUNCTION arch_go_call_full,4
-	stp x29,x30,[sp,#-16]!
-	.cfi_def_cfa_offset 16
-	.cfi_rel_offset x29,0
-	.cfi_rel_offset x30,8
-	mov x29,sp
-	.cfi_def_cfa_register x29
-	mov x7,x2
-	adrp x5,scalable_features
-	ldr x5,[x5,#:lo12:scalable_features]
-	bl save_vectors
-	mov x2,sp
-	str x2,[x0,#F_STATE + STATE_VECTORS]
-	mov x2,x7
-	bl arch_call_full
-	bl restore_vectors
-	mov sp,x29
-	ldp x29,x30,[sp],#16
-	.cfi_def_cfa sp,0
-	.cfi_restore x29
-	.cfi_restore x30
-	ret
-END arch_go_call_full
-
 /* The runtime's load_g changes x0 and x27, and with cgo sets x28. */
 FUNCTION arch_go_g,4
 	adrp x1,go_load_g
