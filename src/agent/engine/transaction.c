@@ -34,12 +34,6 @@ static int maps_from_probe(struct maps *maps)
 	return error;
 }
 
-/* Keeping SIGTRAP deliverable takes knowing each of libc's functions that can block it. */
-static void refuse_traps(void)
-{
-	traps_failed_in = snapshot_number();
-}
-
 static int run_up_to_date(void *context)
 {
 	static const struct module_watcher watcher = {patches_present, probes_forget_module};
@@ -50,7 +44,8 @@ static int run_up_to_date(void *context)
 		return -EAGAIN;
 	engine_link = work->link;
 	before_arming = concealment_start;
-	before_first_trap = runtime.is_usual ? traps_start : refuse_traps;
+	before_first_trap = traps_start;
+	traps_lack_libc = !runtime.is_usual;
 	snapshot_maps_from_outside = maps_from_probe;
 	loader_view_refresh(!unstarted_stack);
 	error = modules_refresh(&watcher);

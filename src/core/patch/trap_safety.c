@@ -10,7 +10,7 @@
 #include "core/process/snapshot.h"
 #include "core/resolve/blocked_code.h"
 
-bool traps_are_handled;
+bool traps_are_handled, traps_lack_libc;
 uint64_t traps_failed_in;
 bool (*traps_may_be_blocked)(void);
 
@@ -30,9 +30,12 @@ const char *trap_refused(struct module *module, const struct function *function,
 {
 	static uint64_t checked_in;
 	static bool checked_handled, deliverable;
+	bool is_go = function && function->flags & FUNCTION_GO;
 
-	if (function && function->flags & FUNCTION_GO && may_run_blocked(module, function))
+	if (is_go && may_run_blocked(module, function))
 		return "it needs a trap, and Go may run it with signals blocked";
+	if (!is_go && traps_lack_libc)
+		return "it needs a trap, which only a program with a shared glibc 2.35 or later can take";
 	/* Past its entry, any of libc's functions may have blocked them itself. */
 	if ((module_is_system(module) && !at_entry) || may_run_blocked(module, function))
 		return "it needs a trap, and libc may run it with signals blocked";

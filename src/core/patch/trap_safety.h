@@ -7,6 +7,9 @@
 extern bool traps_are_handled;
 extern uint64_t traps_failed_in;
 
+/* Set by the agent. Keeping SIGTRAP deliverable outside Go takes knowing each of libc's functions that can block it. */
+extern bool traps_lack_libc;
+
 /* Set by the library: whether a module may block SIGTRAP past libc. The agent is told so, and forbids traps itself. */
 extern bool (*traps_may_be_blocked)(void);
 
