@@ -158,6 +158,7 @@ struct module_answer {
 	uint32_t file; /* for stack frames */
 	uint32_t function_count, doubt_count, excerpt_count, excerpt_bytes;
 	uint32_t go_header, go_text, go_types; /* of its Go table, from its lowest address; or zeros */
+	uint32_t eh_frame, eh_frame_size;      /* in the same way, if no header leads to it */
 	bool has_branch_targets, has_lines, has_llvm_lines;
 	bool is_from; /* --from names it */
 };

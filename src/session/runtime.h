@@ -15,7 +15,6 @@ enum libc_kind { LIBC_GLIBC, LIBC_MUSL, LIBC_GO, LIBC_NONE };
 struct runtime {
 	/* Of a static program, as its file has them. `debug` is its struct r_debug, if glibc 2.31's or later. */
 	uint64_t entry, debug;
-	uint64_t eh_frame, eh_frame_size; /* only if no header leads to them */
 
 	int32_t errno_offset; /* from the thread pointer */
 	uint16_t libc;	      /* enum libc_kind */

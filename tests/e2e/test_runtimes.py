@@ -58,6 +58,16 @@ LOADER = """
     }
 """
 
+# gcc sees that `leaf` needs no aligned stack, so on x86_64 `middle` makes no frame.
+UNALIGNED_CALLER = """
+    static volatile int sum;
+    __attribute__((noinline)) static void leaf(int number) { sum += number; }
+    __attribute__((noinline)) static void middle(int number) { leaf(number); sum++; }
+    int main(void) {
+        for (volatile int i = 0; i < 7; i++) middle(i);
+    }
+"""
+
 
 class RuntimeCase(HostCase):
     def assert_unchanged(self, words, command, **options):
@@ -196,7 +206,8 @@ class Launched(RuntimeCase):
         for words, message in (
             *((["load", FIXTURES / "handlers.so", "--", path], "glibc 2.35") for path in NAMED),
             (["heap", "--", STRIPPED[0]], "stripped, so its allocator cannot be found; give its addresses"),
-            (["count", "--trap", "work", "--", NAMED[0]], "trap"),
+            (["count", "--trap", "work", "--", NAMED[0]], "needs a trap, which only a program with a shared glibc"),
+            (["list", "--trap", "work", "--", NAMED[0]], "needs a trap, which only a program with a shared glibc"),
         ):
             self.assertEqual(self.assert_fails([*words, "self"], message).stdout, "")
 
@@ -251,6 +262,23 @@ class Edges(RuntimeCase):
         for path in built("musl-stripped", "musl-static"):
             skipped = json.dumps(self.report("count", "*", "--", path, "calls")["skipped"])
             self.assertEqual("musl is stripped" in skipped, path in STRIPPED, path)
+
+    def compile_for_musl(self, source, *options):
+        compiler = shutil.which(f"{platform.machine()}-linux-musl-gcc")
+        if not compiler:
+            self.skipTest("it needs musl's compiler")
+        result = run(compiler, "-Os", *options, "-o", self.folder / "edge", "-xc", "-", input=source)
+        self.assertEqual(result.returncode, 0, result.stderr)
+        return self.folder / "edge"
+
+    def test_unwind_tables_that_no_header_leads_to(self):
+        path = self.compile_for_musl(UNALIGNED_CALLER, "-s", "-Wl,--no-eh-frame-hdr")
+        self.assertEqual(list(calls(self.report("count", "edge:*", "--", path)).values()).count(7), 2)
+
+    def test_a_stack_goes_through_a_frame_that_is_not_aligned(self):
+        for tables in ("-fasynchronous-unwind-tables", "-fno-asynchronous-unwind-tables"):
+            path = self.compile_for_musl(UNALIGNED_CALLER, tables)
+            self.assertIn(";main;middle;leaf 7\n", self.output("stacks", "leaf", "--format", "folded", "--", path))
 
     def test_a_handler_that_gets_no_relay_is_reported(self):
         source = """

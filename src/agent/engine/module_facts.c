@@ -97,6 +97,9 @@ int module_facts_take(struct module *module, struct message *answer, uint32_t *f
 		return fail(EPROTO, "probe's answer is cut short");
 	*file = counts->file;
 	*is_from = counts->is_from;
+	module->file.eh_frame = module->low + counts->eh_frame - module->bias;
+	module->file.eh_frame_size =
+		counts->eh_frame_size ? MIN(counts->eh_frame_size, memory_from(module, counts->eh_frame).size) : 0;
 	if (!take_go_table(module, counts))
 		return out_of_memory();
 	if (!counts->excerpt_count)

@@ -96,8 +96,6 @@ static int prepare_other_runtime(struct collector *collector)
 	on_hidden_library = on_module_loaded;
 	if (error == -ENOENT)
 		link_note_unprobed(&collector->link, NULL, "the programs that it runs cannot be followed");
-	if (collector_runs_handlers(collector))
-		loader_view_index_frames();
 	return error == -ENOENT ? 0 : error;
 }
 

@@ -19,6 +19,7 @@
 #include "agent/reads/mask_watch.h"
 #include "agent/reads/safe_read.h"
 #include "agent/reads/thread_data.h"
+#include "agent/runtime/object_table.h"
 #include "core/hit/dispatch.h"
 #include "core/hit/hazards.h"
 #include "core/hit/site_table.h"
@@ -366,6 +367,8 @@ static int attach_all(struct collector *collector, const struct sites *sites, st
 		error = drop_traps(collector, outcomes);
 	if (!error)
 		error = take_segment(collector, sites->head);
+	if (collector_runs_handlers(collector))
+		object_table_index_frames();
 	collector->needs_frames |= sites->head->names_code;
 	if (!error && collector->needs_frames)
 		error = code_map_update(collector, &sites->modules);

@@ -388,11 +388,6 @@ static void fill_object_table(void)
 	object_table_sweep();
 }
 
-void loader_view_index_frames(void)
-{
-	object_table_index_program(debug->r_map->l_addr + runtime.eh_frame, runtime.eh_frame_size);
-}
-
 /*
  * The loader's own count of unloads is out of reach. A list that has only grown has had none, unless nothing was new at
  * the last look: that is how a dlclose() shows, before it unmaps.

@@ -35,9 +35,6 @@ const char *loader_breakpoint(void);
 /* Those of a shared glibc's loader, whose layout differs with each release; or none. */
 struct bytes loader_variables(void);
 
-/* Within an operation, before any stack is walked: see object_table_index_program(). */
-void loader_view_index_frames(void);
-
 /* The address of what libc itself exports under a name, whatever the program puts in front of it; or NULL. */
 void *libc_export(const char *name);
 

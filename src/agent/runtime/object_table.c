@@ -45,11 +45,16 @@ void object_table_sweep(void)
 	}
 }
 
-void object_table_index_program(uintptr_t eh_frame, size_t size)
+void object_table_index_frames(void)
 {
-	if (size && objects && !objects->table)
-		STORE(objects->table,
-		      (uintptr_t)eh_frame_index((struct bytes){(const uint8_t *)eh_frame, size}, objects->low).data);
+	for (const struct module *module = modules; module; module = module->next) {
+		struct bytes section = {(const uint8_t *)(module->bias + module->file.eh_frame),
+					module->file.eh_frame_size};
+
+		for (struct object *object = objects; section.size && object; object = object->next)
+			if (object->low == module->low && !object->may_go && !object->table)
+				STORE(object->table, (uintptr_t)eh_frame_index(section, object->low).data);
+	}
 }
 
 /* One may lie in a gap between the segments of another. */

@@ -9,8 +9,8 @@
 void object_table_note(const struct dl_phdr_info *info, const struct link_map *map, bool may_go);
 void object_table_sweep(void);
 
-/* Gives the program the search table for its .eh_frame, which the linker leaves out of a static one. */
-void object_table_index_program(uintptr_t eh_frame, size_t size);
+/* Within an operation: gives each module that stays loaded the search table for its .eh_frame, if it has none. */
+void object_table_index_frames(void);
 
 /* Like _dl_find_object(). It takes no lock. */
 int object_table_find(void *address, struct dl_find_object *found);

@@ -143,6 +143,14 @@ static void add_branch_targets(struct facts *facts)
 			function->entered = function_entered(facts->module, function);
 }
 
+static void locate_frames(struct module *module, struct module_answer *head)
+{
+	if (module_header(module, PT_GNU_EH_FRAME) || module_open(module) || !module->file.eh_frame_size)
+		return;
+	head->eh_frame = module->bias + module->file.eh_frame - module->low;
+	head->eh_frame_size = module->file.eh_frame_size;
+}
+
 static bool put_facts(struct vec *answer, const struct facts *facts, uint32_t file)
 {
 	struct module_answer head = {
@@ -156,6 +164,8 @@ static bool put_facts(struct vec *answer, const struct facts *facts, uint32_t fi
 		.has_llvm_lines = facts->module && module_has_llvm_lines(facts->module),
 	};
 
+	if (facts->module)
+		locate_frames(facts->module, &head);
 	if (facts->module && facts->module->go.count) {
 		head.go_header = facts->module->go.header - facts->module->low;
 		head.go_text = facts->module->go.text - facts->module->low;

@@ -194,10 +194,6 @@ static const char *describe(const struct program_file *program, struct runtime *
 
 	described->is_static = true;
 	described->entry = ((const Elf64_Ehdr *)program->file.image.data)->e_entry;
-	if (!has_segment(program, PT_GNU_EH_FRAME)) {
-		described->eh_frame = program->file.eh_frame;
-		described->eh_frame_size = program->file.eh_frame_size;
-	}
 	described->is_stripped = has_libc && !symbol_address(program, "__libc_start_main");
 	described->hides_unwinder =
 		described->is_stripped && (program->file.has_landing_pads || !program->file.has_sections);

@@ -1,4 +1,4 @@
-/* Makes the table that .eh_frame_hdr would hold, which the linker leaves out of a static program. */
+/* Makes the table that .eh_frame_hdr would hold, which a static program lacks, as does all that musl-gcc links. */
 #pragma once
 
 #include "core/elf/elf_file.h"

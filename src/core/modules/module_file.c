@@ -177,7 +177,7 @@ uintptr_t module_unwind_header(struct module *module, size_t *count)
 	if (!segment && memory.data) {
 		size_t size = MIN(module->file.eh_frame_size, (uintptr_t)memory.data + memory.size - header);
 
-		if (!module->frame_index.data && !module_header(module, PT_INTERP))
+		if (!module->frame_index.data)
 			module->frame_index =
 				eh_frame_index((struct bytes){(const uint8_t *)header, size}, module->low);
 		memory = module->frame_index;

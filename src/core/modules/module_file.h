@@ -21,5 +21,5 @@ static inline bool module_has_llvm_lines(const struct module *module)
 /* Up to `size` bytes of an opened module's text, as no one has patched it. */
 struct code_view module_text(const struct module *module, uintptr_t address, size_t size);
 
-/* The module's .eh_frame_hdr, and how many entries that has. One is made for an open static program that has none. */
+/* The module's .eh_frame_hdr, and how many entries that has. One is made for an open module that has none. */
 uintptr_t module_unwind_header(struct module *module, size_t *count);

@@ -83,7 +83,7 @@ static bool follow_effect(struct path *path, const struct stack_effect *effect)
 }
 
 /* A path that has run past a call which never returns ends in the next function, and there these do not hold. */
-static bool is_plausible(const struct path *path)
+static bool is_plausible(const struct path *path, int32_t alignment)
 {
 	int32_t size = path->offset + ARCH_CALL_PUSHES - path->offset_at_call;
 
@@ -92,7 +92,7 @@ static bool is_plausible(const struct path *path)
 	if (path->sp == SP_FROM_FP)
 		return path->has_slot[KEPT_FP];
 	return !path->has_called ||
-	       (size > 0 && size % CALL_ALIGN == 0 && (ARCH_CALL_PUSHES || path->has_slot[KEPT_RETURN]));
+	       (size > 0 && size % alignment == 0 && (ARCH_CALL_PUSHES || path->has_slot[KEPT_RETURN]));
 }
 
 static bool is_first_visit(uint8_t seen[SEEN_BITS / 8], uintptr_t pc)
@@ -104,7 +104,7 @@ static bool is_first_visit(uint8_t seen[SEEN_BITS / 8], uintptr_t pc)
 	return is_first;
 }
 
-static bool find_return(struct reader *reader, struct path *path)
+static bool find_return(struct reader *reader, struct path *path, int32_t alignment)
 {
 	struct path pending[PENDING_MAX];
 	uint8_t seen[SEEN_BITS / 8];
@@ -116,7 +116,7 @@ static bool find_return(struct reader *reader, struct path *path)
 	for (int steps = 0; steps < STEPS_MAX; steps++) {
 		bool goes_on = read_instruction(reader, path->pc, &effect) && follow_effect(path, &effect);
 
-		if (goes_on && effect.flow == STEP_RETURNS && is_plausible(path))
+		if (goes_on && effect.flow == STEP_RETURNS && is_plausible(path, alignment))
 			return true;
 		if (goes_on && effect.flow == STEP_BRANCHES && count < PENDING_MAX &&
 		    is_first_visit(seen, effect.target)) {
@@ -169,7 +169,19 @@ static bool read_up_to(struct reader *reader, uintptr_t at, uintptr_t pc, struct
 	return at == pc && has_start;
 }
 
-/* A function that calls without having made a frame is the outermost. */
+/* gcc leaves the stack unaligned for a callee that does not mind. Then the way out must undo just what came before. */
+static bool find_unaligned_return(struct reader *reader, uintptr_t pc, struct path *path)
+{
+	struct path onward = {.pc = pc, .has_called = true};
+
+	if (path->sp == SP_LOST || !find_return(reader, &onward, sizeof(uintptr_t)) || onward.sp == SP_FROM_FP ||
+	    onward.offset != -path->offset)
+		return false;
+	*path = onward;
+	return true;
+}
+
+/* A function that never returns, and calls without having made a frame, is the outermost. */
 static enum code_kind read_prologue(struct reader *reader, uintptr_t pc, struct path *path)
 {
 	bool is_read = false;
@@ -178,6 +190,8 @@ static enum code_kind read_prologue(struct reader *reader, uintptr_t pc, struct 
 		is_read = read_up_to(reader, pc - PROLOGUE_REACH + tries * UNWIND_PC_ALIGN, pc, path);
 	if (!is_read || (path->sp == SP_LOST && path->has_slot[KEPT_FP]))
 		return CODE_CHAIN;
+	if (find_unaligned_return(reader, pc, path))
+		return CODE_TABLE;
 	if (path->sp == SP_LOST || path->offset >= 0 || (!ARCH_CALL_PUSHES && !path->has_slot[KEPT_RETURN]))
 		return CODE_BASE;
 	path->offset = -path->offset;
@@ -230,7 +244,7 @@ enum code_kind frame_read(uintptr_t pc, bool is_stopped, struct frame_code *code
 
 	if (UNWIND_CHAIN == UNWIND_SP)
 		return CODE_CHAIN;
-	if (!find_return(&reader, &path))
+	if (!find_return(&reader, &path, CALL_ALIGN))
 		kind = is_stopped ? CODE_CHAIN : read_prologue(&reader, pc, &path);
 	if (kind == CODE_TABLE)
 		make_fde(pc, &path, code);
