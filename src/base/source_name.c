@@ -220,11 +220,54 @@ static bool are_placeholders(struct word arguments)
 	return true;
 }
 
+/* Past std::string's last word as the demangler writes it out, if that starts here. Otherwise `at`. */
+static const char *past_string_type(const char *text, const char *at)
+{
+	static const char *const starts[] = {"__cxx11::basic_string<char,", "__1::basic_string<char,"};
+
+	for (size_t i = 0; i < COUNT_OF(starts); i++)
+		if (starts_with(at, starts[i]))
+			return past_item(text, strchr(at, '<'));
+	return at;
+}
+
+/* A symbol does not say which arguments are defaults, so at any depth the last ones may be left out. */
+static bool abridges_arguments(struct word written, struct word shown)
+{
+	const char *at = shown.text, *end = at + shown.size;
+
+	for (const char *in = written.text; in < written.text + written.size; in++) {
+		if (*in == ' ')
+			continue;
+		while (at < end && *at == ' ')
+			at++;
+		if (*in == '>' && at < end && *at == ',')
+			at = find_outside(shown.text, at, end, ">");
+		if (at < end && starts_with(in, "string") && past_string_type(shown.text, at) != at) {
+			at = past_string_type(shown.text, at);
+			in += strlen("string") - 1;
+		} else if (at >= end || *at++ != *in) {
+			return false;
+		}
+	}
+	return at == end;
+}
+
 static bool part_means(const struct part *written, const struct part *shown, enum omission omission)
 {
-	return same_but_for_spaces(written->word, shown->word) &&
-	       (!written->arguments.size || same_but_for_spaces(written->arguments, shown->arguments) ||
-		(omission == OMITS_INNER_NAMESPACES && shown->arguments.size && are_placeholders(written->arguments)));
+	bool is_loose = omission == OMITS_INNER_NAMESPACES;
+	struct word word = shown->word;
+
+	/* A local class has a function for its scope, with that one's parameters. */
+	if (is_loose && word.size > written->word.size && word.text[written->word.size] == '(' &&
+	    !word_is(written->word, "operator"))
+		word.size = written->word.size;
+	if (!same_but_for_spaces(written->word, word))
+		return false;
+	if (!written->arguments.size || same_but_for_spaces(written->arguments, shown->arguments))
+		return true;
+	return is_loose && shown->arguments.size &&
+	       (are_placeholders(written->arguments) || abridges_arguments(written->arguments, shown->arguments));
 }
 
 /* Writes "(const char *)" as the demangler does, which is "(char const*)". */

@@ -18,7 +18,10 @@ bool name_means(const char *written, const char *shown);
  */
 bool name_shortens(const char *written, const char *shown);
 
-/* The same again, if any inner namespace may be an inline one, since a symbol does not say which are. */
+/*
+ * The same again, if any inner namespace may be an inline one and any last template arguments defaults, since a symbol
+ * does not say which are. Box<T> stands for every instance.
+ */
 bool name_may_mean(const char *written, const char *shown);
 
 /* What a written name may leave out, as for those three in turn. */

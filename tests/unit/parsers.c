@@ -89,6 +89,27 @@ TEST(template_parameters_stand_for_any_arguments_as_a_last_resort)
 	assert_false(name_may_mean("Map<Key>::get", "Map<int>::get"));
 }
 
+TEST(default_template_arguments_may_be_left_out_as_a_last_resort)
+{
+	const char *nested = "Box<std::vector<int, std::allocator<int> >, 2>::get";
+	const char *of_strings =
+		"Box<std::__cxx11::basic_string<char, std::char_traits<char>, std::allocator<char> >, 2>::get";
+
+	assert_true(name_may_mean("Box<std::vector<int>, 2>::get", nested));
+	assert_true(name_may_mean("Box<std::vector<int>>::get", nested));
+	assert_true(name_may_mean("Box<std::string>::get", of_strings));
+	assert_false(name_shortens("Box<std::vector<int>, 2>::get", nested));
+	assert_false(name_may_mean("Box<std::vector<int>, 3>::get", nested));
+	assert_false(name_may_mean("Box<std::vector<in>>::get", nested));
+	assert_false(name_may_mean("Box<std::string>::get", nested));
+}
+
+TEST(a_local_class_needs_no_parameters_in_its_scope)
+{
+	assert_true(name_may_mean("parse::Local::get", "parse(int)::Local::get"));
+	assert_false(name_may_mean("pars::Local::get", "parse(int)::Local::get"));
+}
+
 TEST(a_glob_sees_a_rust_method_under_its_type)
 {
 	assert_true(glob_means("app::*", "<app::Cell<u8>>::get", OMITS_DETAILS));
