@@ -22,6 +22,11 @@ int file_open(const char *path, int flags)
 	return (int)MAX(fd, -1);
 }
 
+int file_status(int fd, struct stat *status)
+{
+	return (int)system_call(SYS_newfstatat, fd, (long)"", (long)status, AT_EMPTY_PATH, 0, 0);
+}
+
 int file_read(const char *path, size_t limit, struct vec *text)
 {
 	int fd = file_open(path, O_RDONLY), error = 0;

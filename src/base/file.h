@@ -1,12 +1,16 @@
 /* Looking at files, and reading small ones such as those of /proc, without stdio or the heap. */
 #pragma once
 
+#include <sys/stat.h>
 #include <sys/types.h>
 
 #include "base/vec.h"
 
 /* Like open() with O_CLOEXEC, which the program may have replaced with a mock. */
 int file_open(const char *path, int flags);
+
+/* Like fstat(), for the same reason. Returns 0 or a negative errno. */
+int file_status(int fd, struct stat *status);
 
 /* Appends a file of at most `limit` bytes and a NUL. Returns 0 or a negative errno, -EFBIG past the limit. */
 int file_read(const char *path, size_t limit, struct vec *text);

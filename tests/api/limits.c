@@ -5,6 +5,7 @@
 #include <malloc.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <ucontext.h>
@@ -18,6 +19,7 @@ static struct tally tally;
 
 /* These stand in for libc's, also for the library and all that it uses. The call that takes `fuse` to 0 fails. */
 static long fuse = -1;
+static bool is_fstat_mocked;
 
 static bool blows(void)
 {
@@ -64,6 +66,11 @@ int mprotect(void *address, size_t size, int protection)
 int open(const char *path, int flags, ...)
 {
 	return blows() ? -1 : (int)syscall(SYS_openat, AT_FDCWD, path, flags, 0);
+}
+
+int fstat(int fd, struct stat *status)
+{
+	return is_fstat_mocked ? -1 : fstatat(fd, "", status, AT_EMPTY_PATH);
 }
 /* NOLINTEND(bugprone-reserved-identifier,readability-inconsistent-declaration-parameter-name) */
 
@@ -128,6 +135,17 @@ static bool attach_and_detach_failing(long nth, bool threaded)
 	call_all();
 	assert_int_equal(tally.returns, MANY);
 	return reached;
+}
+
+TEST(a_mock_of_fstat_hides_no_symbols)
+{
+	int (*volatile unexported)(void) = count_writable_code;
+
+	is_fstat_mocked = true;
+	count_calls("count_writable_code", &tally);
+	is_fstat_mocked = false;
+	unexported();
+	assert_int_equal(tally.returns, 1);
 }
 
 TEST(each_call_may_fail_in_turn)

@@ -151,12 +151,12 @@ int elf_file_parse(struct bytes image, struct elf_file *file)
 
 int elf_file_map(int fd, struct elf_file *file)
 {
-	struct stat status;
+	struct stat status = {0};
 	void *data;
 	int error;
 
 	*file = (struct elf_file){0};
-	if (fstat(fd, &status) || !S_ISREG(status.st_mode) || !status.st_size)
+	if (file_status(fd, &status) || !S_ISREG(status.st_mode) || !status.st_size)
 		return -ENOEXEC;
 	data = mmap(NULL, status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
 	error = data == MAP_FAILED ? -ENOMEM : elf_file_parse((struct bytes){data, status.st_size}, file);
