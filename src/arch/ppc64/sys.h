@@ -19,6 +19,11 @@ static inline long arch_syscall(long number, long a, long b, long c, long d, lon
 	return r3;
 }
 
+/* The kernel keeps the vector registers, so arch_syscall() never has any to save. */
+static inline void arch_narrow_vectors(void)
+{
+}
+
 #define ARCH_CLOCK_SOURCE "timebase" /* what Linux calls that counter */
 
 /* A counter that runs at a constant rate, in step on all cores. */

@@ -13,11 +13,6 @@
 /* Stand-ins save the vector registers, and call little. */
 #define STAND_IN_STACK (4 * STACK_UNIT)
 
-/* Where the kernel leaves the vector registers alone, a system call of ours saves none on the stack. */
-#ifndef KEEP_VECTORS
-#define arch_narrow_vectors() ((void)0)
-#endif
-
 static struct small_stack bounds_of(const stack_t *stack)
 {
 	return (struct small_stack){(uintptr_t)stack->ss_sp, stack->ss_size};

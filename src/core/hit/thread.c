@@ -28,7 +28,7 @@ void thread_abandon_one(struct thread *thread)
 		thread_abandon_hook(thread);
 	thread->peeking += thread->peeking & 1;
 	COMPILER_BARRIER();
-	thread->hot.mark = 0;
+	thread->hot.mark = thread_idle_mark(thread);
 }
 
 /* Its own mark goes last, so that a signal meanwhile finds no block half mended. */

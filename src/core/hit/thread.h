@@ -15,17 +15,26 @@ static ALWAYS_INLINE void thread_mark(struct thread *thread, const struct frame 
 	COMPILER_BARRIER();
 }
 
+/* See small_stack.h. */
+static inline uint64_t thread_idle_mark(const struct thread *thread)
+{
+#ifdef AGENT
+	return thread->small_stack.size ? IDLE_MARK : 0;
+#else
+	(void)thread;
+	return 0;
+#endif
+}
+
 /* In this order, a signal between the two steps leaves the cells as they are about to be. */
 static inline void thread_unmark(struct thread *thread)
 {
 	COMPILER_BARRIER();
+	__atomic_store_n(&thread->hot.mark, thread_idle_mark(thread), __ATOMIC_RELAXED);
 #ifdef AGENT
-	__atomic_store_n(&thread->hot.mark, thread->small_stack.size ? IDLE_MARK : 0, __ATOMIC_RELAXED);
 	COMPILER_BARRIER();
 	if (thread->outer)
 		*thread->running_cells = thread->outer->cells;
-#else
-	__atomic_store_n(&thread->hot.mark, 0, __ATOMIC_RELAXED);
 #endif
 }
 

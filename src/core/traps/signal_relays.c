@@ -117,10 +117,10 @@ static OUT_OF_LINE void relay(int signal, siginfo_t *info, void *context, size_t
 	if (from_kernel && catcher_mends(info, context))
 		return;
 	catcher_note_mask_change();
-	if (from_kernel && LOAD(resetting) & SIGNAL_BIT(signal))
-		handler = reset_action(signal, handler);
 	if (watches_stack)
 		before = small_stack_enter(&((ucontext_t *)context)->uc_stack);
+	if (from_kernel && LOAD(resetting) & SIGNAL_BIT(signal))
+		handler = reset_action(signal, handler);
 	in_detour = from_kernel ? fault_show(info, context) : 0;
 	if (from_kernel && LOAD(hides_trap))
 		run_signal_handler(handler, signal, info, context, LOAD(masks_with_trap) & SIGNAL_BIT(signal));
