@@ -292,6 +292,21 @@ static bool read_after(struct reader *reader, struct value *value)
 	return good;
 }
 
+/* In Go, a name that means nothing by itself may be a package's. Then this takes in the variable's name after it. */
+static void scan_package_member(struct reader *reader, char name[SOURCE_NAME_SIZE])
+{
+	char member[SOURCE_NAME_SIZE], whole[SOURCE_NAME_SIZE];
+	struct reader ahead = *reader;
+
+	if (!reader->site || !reader->site->convention || !scan(&ahead.scanner, ".") ||
+	    !scan_source_name(&ahead, member) || name_origin(reader->site, name) != NAME_UNKNOWN ||
+	    snprintf(whole, sizeof whole, "%s.%s", name, member) >= (int)sizeof whole ||
+	    name_origin(reader->site, whole) == NAME_UNKNOWN)
+		return;
+	memcpy(name, whole, sizeof whole);
+	reader->scanner.at = ahead.scanner.at;
+}
+
 static bool read_primary(struct reader *reader, const struct type *beside, struct value *value)
 {
 	struct scanner *scanner = &reader->scanner;
@@ -312,6 +327,7 @@ static bool read_primary(struct reader *reader, const struct type *beside, struc
 		return scan_fail(scanner, "expected a name or a number");
 	if (strcmp(name, "after") == 0 && scan(scanner, "("))
 		return read_after(reader, value);
+	scan_package_member(reader, name);
 	if (!reader->is_under || !take_under_term(reader, at, name, beside, value))
 		*value = named_value(reader, at, name, beside);
 	return true;

@@ -22,10 +22,25 @@ struct dwarf_scope {
 /* Returns false to end the walk. */
 typedef bool local_visitor(Dwarf_Die *local, const char *name, void *context);
 
+/* Go describes a variable that has moved to the heap as a pointer, under the name "&x". */
+static bool has_escaped(Dwarf_Die *local)
+{
+	return starts_with(dwarf_diename(local) ?: "", "&");
+}
+
+/* Go's named results are locals too. It calls the others ~r0 and so on. */
+static const char *local_name(Dwarf_Die *die)
+{
+	bool is_result = dwarf_tag(die) == DW_TAG_formal_parameter && die_flag(die, DW_AT_variable_parameter);
+	const char *name = is_result || dwarf_tag(die) == DW_TAG_variable ? dwarf_diename(die) : NULL;
+
+	return name && *name != '~' ? name + has_escaped(die) : NULL;
+}
+
 static bool visit_block(Dwarf_Die *block, local_visitor *visit, void *context)
 {
 	EACH_CHILD(block, child) {
-		const char *name = dwarf_tag(&child) == DW_TAG_variable ? dwarf_diename(&child) : NULL;
+		const char *name = local_name(&child);
 
 		if (name && !visit(&child, name, context))
 			return false;
@@ -136,6 +151,18 @@ static bool search_members(const struct scope *scope, struct member_search searc
 	return search.has_found;
 }
 
+static struct variable local_variable(const struct code_point *point, Dwarf_Die *die)
+{
+	struct variable local = {local_name(die), type_of(point->dwarf, die)};
+	struct value value;
+
+	local.location = variable_location(point, die, local.type);
+	if (!has_escaped(die) || local.type->kind != TYPE_POINTER || !local.location.count)
+		return local;
+	value = value_of_variable(&local, MOMENT_ENTRY);
+	return (struct variable){local.name, local.type->target, location_in_memory(value_read(&value, MOMENT_ENTRY))};
+}
+
 static bool find(const struct scope *base, const char *name, struct variable *found)
 {
 	const struct dwarf_scope *scope = (const struct dwarf_scope *)base;
@@ -147,9 +174,10 @@ static bool find(const struct scope *base, const char *name, struct variable *fo
 		*found = global_variable(&scope->point, &search.die);
 		return true;
 	}
-	if (search.die.addr && exists(scope, &search.die)) {
-		*found = (struct variable){dwarf_diename(&search.die), type_of(scope->point.dwarf, &search.die)};
-		found->location = variable_location(&scope->point, &search.die, found->type);
+	/* A parameter moves to the heap only after the prologue. */
+	if (search.die.addr && exists(scope, &search.die) &&
+	    !(has_escaped(&search.die) && scope->point.is_in_prologue)) {
+		*found = local_variable(&scope->point, &search.die);
 		return true;
 	}
 	if (parameter_named(base, name))

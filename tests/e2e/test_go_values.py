@@ -1,6 +1,6 @@
 """The arguments and results of Go's functions: by DWARF, by a spec, and with neither."""
 
-from go_programs import STRIPPED, build, line_of, toolchains
+from go_programs import EXTERNAL, STRIPPED, build, line_of, toolchains
 from harness import SUBJECT, Case, calls, probe
 
 REQUEST = {"Path": "/index", "Size": -5, "Weight": 1.5, "Secure": True}
@@ -101,6 +101,19 @@ class Values(Case):
         for go in toolchains():
             found = self.groups(build("values", go=go), line_of("values", "loop"), "--by", "number")
             self.assertEqual(found, {(10,): 1, (20,): 1, (30,): 1})
+
+    def test_locals_in_the_frame_and_on_the_heap(self):
+        for go in toolchains():
+            line, unoptimised = line_of("values", "settled"), build("values", "-gcflags=-N", go=go)
+            self.assertEqual(self.groups(build("values", go=go), line, "--by", "framed.Size,moved"), {(8, 6): 1})
+            self.assertEqual(self.groups(unoptimised, line, "--by", "framed.Size,moved,result"), {(8, 6, 40): 1})
+
+    def test_variables_of_any_package_whoever_linked_them(self):
+        keys = "limit,main.limit,os.Args.len,io.EOF,fs.ErrNotExist"
+        for go in toolchains():
+            for flags in ((), EXTERNAL):
+                found = self.groups(build("values", *flags, go=go), "main.total", "--by", keys)
+                self.assertEqual(found, {(77, 77, 1, "EOF", "file does not exist"): 1}, flags)
 
     def test_no_wrong_number_without_types(self):
         for go in toolchains():

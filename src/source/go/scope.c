@@ -15,6 +15,7 @@
 struct go_scope {
 	struct scope scope; /* first, for its functions */
 	const struct scope *of_dwarf;
+	const struct module *module;
 	const char *function;
 	struct variable result;
 };
@@ -85,17 +86,49 @@ static Dwarf *find_function(struct module *module, uintptr_t address, const char
 	return !inlined || find_inlined(&position.function, address - module->bias, inlined, function) ? dwarf : NULL;
 }
 
-/* A variable of the function's own package needs no prefix. */
+/* For "http.DefaultClient". Returns NULL unless just one package's path ends so and has that variable. */
+static const char *full_variable_name(const struct module *module, const char *name)
+{
+	const struct symbol_table *table = &module->file.symtab;
+	const char *full = NULL;
+
+	for (size_t i = 0; i < table->count; i++) {
+		const char *symbol = symbol_name(table, &table->symbols[i]);
+
+		if (ELF64_ST_TYPE(table->symbols[i].st_info) != STT_OBJECT || !go_name_means(name, symbol, true))
+			continue;
+		if (full)
+			return NULL;
+		full = symbol;
+	}
+	return full;
+}
+
+static bool find_qualified(const struct go_scope *scope, const char *name, struct variable *found)
+{
+	const char *full;
+
+	return scope->of_dwarf->find(scope->of_dwarf, name, found) ||
+	       ((full = full_variable_name(scope->module, name)) &&
+		scope->of_dwarf->find(scope->of_dwarf, full, found));
+}
+
+/* A variable of the function's own package needs no prefix, and comes before one of C code. */
 static bool find(const struct scope *base, const char *name, struct variable *found)
 {
 	const struct go_scope *scope = (const struct go_scope *)base;
 	const char *path = scope->function, *slash = memrchr(path, '/', strcspn(path, "[("));
 	size_t length = slash ? slash - path + strcspn(slash, ".") : strcspn(path, ".");
 	char qualified[NAME_MAX_SIZE];
+	bool is_known;
 
+	if (strchr(name, '.'))
+		return find_qualified(scope, name, found);
+	is_known = scope->of_dwarf->find(scope->of_dwarf, name, found);
+	if (is_known && !found->is_global)
+		return true;
 	snprintf(qualified, sizeof qualified, "%.*s.%s", (int)length, path, name);
-	return scope->of_dwarf->find(scope->of_dwarf, name, found) ||
-	       scope->of_dwarf->find(scope->of_dwarf, qualified, found);
+	return scope->of_dwarf->find(scope->of_dwarf, qualified, found) || is_known;
 }
 
 static void list_names(const struct scope *base, bool everywhere, struct vec *names)
@@ -151,6 +184,7 @@ const struct scope *go_scope(struct module *module, uintptr_t address, enum site
 
 	if (!dwarf)
 		return NULL;
+	scope->module = module;
 	scope->function = inlined ?: call->function.name;
 	scope->of_dwarf = source_scope(module, role == ROLE_ENTRY ? call->function.start : address, role,
 				       inlined ? dwarf_dieoffset(&function) : 0);

@@ -16,6 +16,13 @@ static bool is_list(Dwarf_Attribute *attribute)
 	return dwarf_formblock(attribute, &block) != 0;
 }
 
+/* Go writes a single place as a block, which libdw refuses from DWARF 4 on. A short one reads alike in both. */
+static void mend_form(Dwarf_Attribute *attribute)
+{
+	if (attribute->form == DW_FORM_block || (attribute->form == DW_FORM_block1 && *attribute->valp <= INT8_MAX))
+		attribute->form = DW_FORM_exprloc;
+}
+
 /*
  * Statements that need no code share an address, and each can give a variable another place, in an entry whose range
  * is empty. The first of those has the value that a function was entered with.
@@ -26,6 +33,7 @@ static struct expression expression_at(const struct code_point *point, Dwarf_Att
 	Dwarf_Op *steps;
 	size_t count;
 
+	mend_form(attribute);
 	for (ptrdiff_t at = 0; point->is_first_moment &&
 			       (at = dwarf_getlocations(attribute, at, &base, &start, &end, &steps, &count)) > 0;)
 		if (start == point->pc || (start < point->pc && point->pc < end))
