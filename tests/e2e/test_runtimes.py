@@ -320,6 +320,15 @@ class Edges(RuntimeCase):
             self.assertEqual(self.whole(self.last_report(watcher), "plugged"), 4 - len(before))
             self.order(process, "c")
 
+    def test_the_thread_data_of_a_static_programs_library(self):
+        """Its constructor leaves 42, each time that it is loaded."""
+        plugin = FIXTURES / "portable-fixed-tls-plugin.so"
+        words = ("count", f"{plugin.name}:plugged", "--if", "sum == 42")
+        path = self.compile(LOADER, "-xc")
+        self.assertEqual(self.whole(self.report(*words, "--", path, plugin, input="ccc"), "plugged"), 2)
+        run(program("strip"), path)
+        self.assertEqual(self.whole(self.report(*words, "--", path, plugin, input="ccc"), "plugged"), 2)
+
     def test_a_second_libc_comes_and_goes_and_runs_a_program(self):
         source = f'int system(const char *); long plugged(long n) {{ return n + system("{USUAL} calls"); }}'
         library = self.compile(source, "-fPIC", "-xc", linking="-shared").rename(self.folder / "library.so")

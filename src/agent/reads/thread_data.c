@@ -48,8 +48,9 @@ struct numbered {
 };
 
 static struct numbered *musl_modules;
-static uintptr_t first_slots; /* where the list's head is kept, or 0 */
-static uint32_t place_in_map; /* of a link map's offset from the thread pointer */
+static const struct link_map *static_program; /* the head of a static glibc's own list of modules */
+static uintptr_t first_slots;		      /* where the list's head is kept, or 0 */
+static uint32_t place_in_map;		      /* of a link map's offset from the thread pointer */
 
 static void read_description(void)
 {
@@ -113,6 +114,23 @@ static void search_loader(void)
 	}
 }
 
+/* Any library that has such data shows where a link map has its place. */
+static void search_static_libraries(void)
+{
+	for (const struct link_map *map = program_link_map()->l_next; map && !static_program; map = map->l_next) {
+		const Elf64_Phdr *segment = thread_data_of(module_at((uintptr_t)map->l_ld));
+		const struct map_fields *fields = segment ? fields_of(map, segment) : NULL;
+		const struct link_map *first = map;
+
+		if (!fields)
+			continue;
+		while (first->l_prev)
+			first = first->l_prev;
+		place_in_map = (uintptr_t)&fields->place - (uintptr_t)map;
+		STORE(static_program, first);
+	}
+}
+
 static void number_musl_modules(void)
 {
 	struct numbered **link = &musl_modules;
@@ -136,6 +154,8 @@ void thread_data_prepare(void)
 {
 	if (runtime.libc == LIBC_MUSL)
 		number_musl_modules();
+	else if (runtime.is_static)
+		search_static_libraries();
 	else if (!first_slots && runtime.is_usual)
 		read_description();
 	else if (!first_slots)
@@ -184,23 +204,41 @@ static bool find_in_musl(uintptr_t dynamic_section, uint64_t *start)
 	return true;
 }
 
+/* Whether the module's data lies at the same distance from every thread's pointer. */
+static bool find_at_fixed_place(uintptr_t map, uint64_t *start)
+{
+	int64_t place = (int64_t)word_at((const char *)map + place_in_map);
+
+	*start = arch_thread_pointer() + ARCH_STATIC_TLS(place);
+	return place > 0;
+}
+
+/* A static glibc has no __tls_get_addr() that works, so its libraries can use only data that has a fixed place. */
+static bool find_in_static_glibc(uintptr_t dynamic_section, uint64_t *start)
+{
+	const struct link_map *map = LOAD(static_program);
+
+	for (size_t count = 0; map && count < SLOTS_MAX; count++, map = (const void *)word_at(&map->l_next))
+		if (word_at(&map->l_ld) == dynamic_section)
+			return find_at_fixed_place((uintptr_t)map, start);
+	return false;
+}
+
 bool thread_data_find(uintptr_t dynamic_section, uint64_t *start)
 {
 	const struct block *blocks;
 	const struct slot *slot;
 	size_t number;
-	int64_t place;
 
 	if (runtime.libc == LIBC_MUSL)
 		return find_in_musl(dynamic_section, start);
+	if (runtime.is_static)
+		return find_in_static_glibc(dynamic_section, start);
 	slot = find_slot(dynamic_section, &number);
 	if (!slot)
 		return false;
-	place = (int64_t)word_at((const char *)word_at(&slot->map) + place_in_map);
-	if (place > 0) {
-		*start = arch_thread_pointer() + ARCH_STATIC_TLS(place);
+	if (find_at_fixed_place(word_at(&slot->map), start))
 		return true;
-	}
 	/* Until the thread has caught up, its block of this number may be that of a library that is gone. */
 	blocks = (const struct block *)word_at((const char *)arch_thread_pointer() + ARCH_TLS_BLOCKS);
 	if (!blocks || word_at(&blocks->start) < word_at(&slot->generation))
