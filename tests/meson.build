@@ -78,7 +78,7 @@ endif
 if isa == 'x86_64' and not on_musl
   c_tests += {'late_libraries': c_tests['names'] + {'sources': 'api/late_libraries.c'}}
 endif
-c_tests += {'exits': {'sources': 'api/exits.cc', 'dependencies': [declare_dependency(link_with: caller_reader)]}}
+c_tests += {'exits': {'sources': 'api/exits.cc', 'dependencies': [declare_dependency(link_with: [caller_reader, no_tables])]}}
 
 # A program that poses as a JVM has all its returns seen at exits.
 c_tests += {'flow_at_exits': {'sources': 'api/flow.cc', 'link_args': ['-Wl,--defsym=JNI_CreateJavaVM=main']}}

@@ -37,3 +37,15 @@ struct code_exit {
  */
 struct vec;
 const char *arch_scan_exits(struct code_view code, size_t inset, struct vec *exits);
+
+/* Where control goes from one instruction. */
+struct flow_step {
+	uintptr_t target; /* of a direct branch or call, or 0 */
+	uintptr_t word;	  /* that an indirect one goes through, if that is fixed; or 0 */
+	uint8_t length;
+	bool falls_through, calls, is_filler;
+	bool leads_anywhere; /* an indirect jump through no fixed word, which may be a switch's */
+};
+
+/* Returns false if there is no instruction at that offset. */
+bool arch_flow_step(struct code_view code, size_t offset, struct flow_step *step);

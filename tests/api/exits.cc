@@ -17,6 +17,11 @@ static volatile long sink;
 
 extern "C" {
 void *who_called(void);
+long passes_to_unnamed(long a);
+long passes_to_shared(long a);
+long also_passes_to_shared(long a);
+extern jmp_buf left_to;
+void *passes_to_unnamed_reader(void);
 
 TARGET long adds(long a)
 {
@@ -776,9 +781,55 @@ TEST(the_loaders_functions_still_know_their_caller)
 	assert_int_equal(noted.returns, 2);
 }
 
+TEST(a_tail_call_into_code_of_no_known_function_ends_where_that_returns)
+{
+	calls noted = {};
+	probe_opts opts = handlers(note_entry, note_return, &noted);
+
+	opts.call_data_size = sizeof(long);
+	assert_true(site_of(attach("passes_to_unnamed", opts), 0).at_exits);
+	assert_true(passes_to_unnamed(0) == 0 && noted.returns == 1 && noted.result == 0);
+	assert_true(passes_to_unnamed(3) == 9 && noted.returns == 2 && noted.result == 9);
+	assert_true(passes_to_unnamed(4) == 104 && noted.returns == 3 && noted.result == 104);
+}
+
+TEST(a_call_that_was_left_does_not_end_with_another_in_code_that_they_share)
+{
+	static tally counted;
+
+	count_calls("passes_to_shared", &counted);
+	assert_int_equal(passes_to_shared(0), 7);
+	if (!setjmp(left_to))
+		passes_to_shared(1);
+	assert_int_equal(also_passes_to_shared(0), 7);
+	assert_true(counted.entries == 2 && counted.returns == 1);
+}
+
+TARGET void *caller_of_unnamed_reader(void)
+{
+	void *caller = passes_to_unnamed_reader();
+
+	KEEP(caller);
+	return caller;
+}
+
+TEST(code_of_no_known_function_still_sees_its_caller)
+{
+	void *caller = caller_of_unnamed_reader();
+	tally counted = {};
+
+	count_calls("passes_to_unnamed_reader", &counted);
+	assert_ptr_equal(caller_of_unnamed_reader(), caller);
+	assert_int_equal(counted.returns, 1);
+}
+
 TEST(a_function_whose_exits_cannot_be_found_is_refused)
 {
 	calls noted = {};
 
 	assert_refused("runs_on", handlers(nullptr, note_return, &noted), ENOTSUP, "runs on into the code");
+	assert_refused("passes_to_unnamed_table", handlers(nullptr, note_return, &noted), ENOTSUP,
+		       "whose branches cannot all be followed");
+	assert_refused("passes_to_shared_reader", handlers(nullptr, note_return, &noted), ENOTSUP,
+		       "which other code uses too");
 }

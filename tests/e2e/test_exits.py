@@ -7,6 +7,7 @@ import unittest
 from harness import BUILD, FIXTURES, LIBRARY, SHIM, Case, calls, probe, program, run
 
 EXITS = BUILD / "tests/test_exits"
+MUSL = FIXTURES / "portable-musl"
 SHADOW_STACK = BUILD / "tests/test_x86_64_shadow_stack"
 
 PROGRAM = r"""
@@ -116,6 +117,19 @@ class Exits(Case):
 
         self.assertRegex(self.output("trace", "passes_on(a:s64) -> s64", "--", main), r"passes_on\(a=2\) = 5\n")
         self.assertEqual(probe("inject", "--return", "40", "passes_on", "--", main).stdout, "43 1 1\n")
+
+    @unittest.skipUnless(MUSL.exists(), "musl's development files were missing")
+    def test_musls_dlsym_is_timed_and_knows_its_caller(self):
+        """It goes on in code that has no name or unwind table. The plugin checks what RTLD_NEXT finds."""
+        plugin = FIXTURES / "portable-next-plugin.so"
+        command = ("--", MUSL, "load", plugin)
+        environment = {"LD_PRELOAD": str(plugin)}
+        report = self.report("latency", "libc:dlsym", *command, env=environment)
+        (row,) = report["functions"]
+        self.assertEqual((row["calls"], row["unfinished"], row["untimed"], report["missed"]), (3, 0, 0, 0))
+        lines = self.output("trace", "libc:dlsym(library:ptr, name:str) -> u64", *command, env=environment)
+        self.assertEqual([(name, result != "0") for name, result in re.findall(r'"(\w+)"\) = (\d+)', lines)],
+                         [("plugged", True), ("plugged", False), ("puts", True)])
 
     def test_an_exception_is_seen_through_a_linked_in_unwinder(self):
         (row,) = self.report("latency", "around", "--", self.build("-static-libgcc", "-static-libstdc++"))["functions"]

@@ -25,6 +25,13 @@ struct source_index {
 	uint64_t looked_at;	       /* symbols, by searches without the index */
 };
 
+/* flow/unknown_code.c's. */
+struct unknown_code {
+	struct vec references; /* of struct reference */
+	struct hash_map targets;
+	bool is_loaded;
+};
+
 /* A bucket has the number of its first symbol. A hash follows for each from `first` on, odd for a bucket's last. */
 struct gnu_hash {
 	const uint32_t *buckets; /* NULL if the module has no such table */
@@ -84,6 +91,7 @@ struct module {
 	bool has_branch_targets, seeks_branch_targets; /* atomic, since `probe` searches on another thread */
 	bool has_functions, has_blocked_code, has_all_rseq_sections;
 	struct vec rseq_sections;
+	struct unknown_code unknown_code;
 	struct vec name_index;
 	unsigned lookups;
 	struct source_index source_index;

@@ -166,6 +166,9 @@ void module_close(struct module *module)
 	vec_free(&module->branch_targets);
 	vec_free(&module->rseq_sections);
 	module->has_all_rseq_sections = false;
+	vec_free(&module->unknown_code.references);
+	hash_map_free(&module->unknown_code.targets);
+	module->unknown_code.is_loaded = false;
 }
 
 uintptr_t module_unwind_header(struct module *module, size_t *count)

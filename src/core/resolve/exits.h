@@ -5,8 +5,9 @@
 #include "core/resolve/match.h"
 
 /*
- * Fills `exits` with a struct code_exit for each, in its cold parts too. A direct jump is listed only if it leads to
- * the entry of a function, which may be this one, or to a linker's stub. A jump through a table is never listed.
+ * Fills `exits` with a struct code_exit for each, also in its cold parts and in unknown code that only it
+ * jumps to. A direct jump is listed only if it leads to the entry of a function, which may be this one, or to a
+ * linker's stub. A jump through a table is never listed.
  * Returns NULL, or why they cannot all be found.
  */
 const char *exits_find(struct module *module, struct function *function, struct vec *exits);

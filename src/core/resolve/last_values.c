@@ -5,6 +5,7 @@
 #include "arch/keeper.h"
 #include "base/libc_names.h"
 #include "base/util.h"
+#include "core/flow/never_returns.h"
 #include "core/modules/dynamic.h"
 #include "core/modules/find_functions.h"
 #include "core/modules/functions.h"
@@ -14,10 +15,6 @@
 #define CALLS_DEEP_MAX 4
 #define STEPS_MAX 20000
 #define STUB_BYTES 32
-
-static const char *const never_return[] = {
-	"abort", "*exit", "__*_fail", "*longjmp*", "__cxa_*throw*", "_Unwind_Resume", "_ZSt*__throw_*", NULL,
-};
 
 /* Of libc's functions. All of libm's are taken to. */
 static const char *const return_floats[] = {
@@ -64,7 +61,7 @@ static unsigned after_import(struct search *search, const char *name, unsigned k
 {
 	bool is_first = search->reg & arch_result_registers.firsts;
 
-	if (is_among(name, never_return))
+	if (name_never_returns(name))
 		return 0;
 	for (struct module *module = modules; module; module = module->next) {
 		uintptr_t address = symbol_export(module, name);

@@ -1,6 +1,7 @@
 #include "core/resolve/return_safety.h"
 
 #include "base/hash_map.h"
+#include "core/flow/reached_code.h"
 #include "core/modules/dynamic.h"
 #include "core/modules/find_functions.h"
 #include "core/modules/module_file.h"
@@ -224,7 +225,7 @@ static bool passes_by_pointer(struct search *search, struct function *function)
 	return passes;
 }
 
-/* Returns whether the function or a cold part of it reads its caller. Its jumps are to be followed. */
+/* Returns whether the function or a part of it reads its caller. Its jumps are to be followed. */
 static bool visit(struct search *search, struct module *module, struct function *function)
 {
 	size_t earlier = VEC_COUNT(&search->jumps, struct jump);
@@ -239,6 +240,9 @@ static bool visit(struct search *search, struct module *module, struct function 
 	for (size_t i = earlier; i < VEC_COUNT(&search->jumps, struct jump); i++)
 		if (is_cold_reader(module, VEC_AT(&search->jumps, struct jump, i)->to))
 			function->flags |= FACT_READS_CALLER;
+	/* Such code takes no guard, so it counts as a part of the function. */
+	if (VEC_COUNT(&search->jumps, struct jump) > earlier && jumps_to_unknown_reader(module, function))
+		function->flags |= FACT_READS_CALLER;
 	if (!returns_plainly(module, function)) {
 		search->jumps.size = earlier * sizeof(struct jump);
 		return true;

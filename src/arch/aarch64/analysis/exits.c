@@ -99,3 +99,22 @@ const char *arch_scan_exits(struct code_view code, size_t inset, struct vec *exi
 	vec_free(&data);
 	return why || !runs_on ? why : EXITS_RUN_ON;
 }
+
+bool arch_flow_step(struct code_view code, size_t offset, struct flow_step *step)
+{
+	struct insn insn;
+
+	if (!decode(code, offset, &insn))
+		return false;
+	*step = (struct flow_step){
+		.target = insn_jumps(&insn) || insn.flow == FLOW_CALL ? insn.target : 0,
+		.length = INSN_SIZE,
+		.falls_through = insn_falls_through(&insn),
+		.calls = insn_calls(&insn),
+		.is_filler = insn.word == HINT(HINT_NOP),
+	};
+	if (insn.flow == FLOW_JUMP_INDIRECT || insn.flow == FLOW_CALL_INDIRECT)
+		step->word = fixed_word(code, offset, insn_rn(&insn));
+	step->leads_anywhere = insn.flow == FLOW_JUMP_INDIRECT && insn_rn(&insn) != X30 && !step->word;
+	return true;
+}

@@ -62,3 +62,20 @@ const char *arch_scan_exits(struct code_view code, size_t inset, struct vec *exi
 	}
 	return runs_on ? EXITS_RUN_ON : NULL;
 }
+
+bool arch_flow_step(struct code_view code, size_t offset, struct flow_step *step)
+{
+	struct insn insn;
+
+	if (!decode(code, offset, &insn))
+		return false;
+	*step = (struct flow_step){
+		.target = insn.flow == FLOW_DIRECT ? insn_target(&insn) : 0,
+		.length = insn.length,
+		.falls_through = insn_falls_through(&insn),
+		.calls = insn_calls(&insn),
+		.is_filler = is_filler(&insn),
+		.leads_anywhere = insn.flow == FLOW_INDIRECT && !insn_links(&insn) && insn_spr(&insn) != SPR_LR,
+	};
+	return true;
+}

@@ -137,9 +137,14 @@ static const char *note_exit(struct sweep *sweep, const struct insn *insn)
 	return vec_append(sweep->exits, &exit, sizeof exit) ? NULL : EXITS_NO_MEMORY;
 }
 
+/* A branch or a call whose target is in the instruction. */
+static bool is_direct(const struct insn *insn)
+{
+	return insn->flow >= FLOW_BRANCH && insn->flow <= FLOW_JUMP && insn->flow != FLOW_CALL_INDIRECT;
+}
+
 static const char *note_instruction(struct sweep *sweep, const struct insn *insn)
 {
-	bool is_direct = insn->flow >= FLOW_BRANCH && insn->flow <= FLOW_JUMP && !insn_calls(insn);
 	size_t target = insn_target(insn) - sweep->code.address;
 	struct memory_operand memory;
 
@@ -153,9 +158,9 @@ static const char *note_instruction(struct sweep *sweep, const struct insn *insn
 			return EXITS_UNREADABLE;
 		sweep->takes_own_address |= operand > sweep->inset && operand < sweep->code.size;
 	}
-	if ((is_direct || insn->flow == FLOW_CALL) && target < sweep->code.size)
+	if (is_direct(insn) && target < sweep->code.size)
 		sweep->marks[target] |= ENTERED;
-	if ((is_direct && (target <= sweep->inset || target >= sweep->code.size)) ||
+	if ((is_direct(insn) && !insn_calls(insn) && (target <= sweep->inset || target >= sweep->code.size)) ||
 	    (insn->flow >= FLOW_JUMP_INDIRECT && insn->flow != FLOW_STOP))
 		return note_exit(sweep, insn);
 	return NULL;
@@ -229,4 +234,25 @@ const char *arch_scan_exits(struct code_view code, size_t inset, struct vec *exi
 		find_room(&sweep, VEC_AT(exits, struct code_exit, i));
 	vec_free(&marks);
 	return why;
+}
+
+bool arch_flow_step(struct code_view code, size_t offset, struct flow_step *step)
+{
+	struct code_exit exit = {0};
+	struct insn insn;
+
+	if (!decode(code, offset, &insn))
+		return false;
+	if (insn.flow == FLOW_JUMP_INDIRECT || insn.flow == FLOW_CALL_INDIRECT)
+		describe_indirect(&insn, &exit);
+	*step = (struct flow_step){
+		.target = is_direct(&insn) ? insn_target(&insn) : 0,
+		.word = exit.target,
+		.length = insn.length,
+		.falls_through = insn_falls_through(&insn),
+		.calls = insn_calls(&insn),
+		.is_filler = insn_is_nop(&insn),
+		.leads_anywhere = insn.flow == FLOW_JUMP_INDIRECT && !exit.target,
+	};
+	return true;
 }
