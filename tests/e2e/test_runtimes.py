@@ -301,6 +301,24 @@ class Edges(RuntimeCase):
             self.assertIn("detour's pc", report["hazards"][0]["reason"])
             self.assertEqual(report["unprobed"], [])
 
+    def test_a_break_that_our_code_stops_is_reported(self):
+        source = """
+            #include <stdio.h>
+            #include <stdlib.h>
+            #include <unistd.h>
+            int main(int count, char **words) {
+                int grown = 0;
+                while (grown < atoi(words[1]) && sbrk(1 << 20) != (void *)-1) grown++;
+                printf("%d", grown);
+            }
+        """
+        path, report = self.compile(source, "-xc"), self.folder / "report"
+        for megabytes in (8, 2200):
+            grown = probe("count", "main", "-o", report, "--format", "json", "--", path, megabytes).stdout
+            is_stopped = grown != run(path, megabytes).stdout
+            self.assertEqual("reached a probe's code" in report.read_text(), is_stopped, (megabytes, grown))
+            self.assertFalse(is_stopped and megabytes == 8)
+
     def test_the_heap_of_a_stripped_program_by_address(self):
         symbols = {words[-1]: words[0] for words in map(str.split, run(program("nm"), NAMED[0]).stdout.splitlines())}
         path = self.folder / "stripped"

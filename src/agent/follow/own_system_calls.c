@@ -19,6 +19,7 @@
 #include "base/syscalls.h"
 #include "core/hit/hazards.h"
 #include "core/hit/thread.h"
+#include "core/patch/heap_room.h"
 #include "core/probes/probe.h"
 #include "core/probes/reclaim.h"
 #include "core/traps/concealment.h"
@@ -209,6 +210,10 @@ static void before_libc_call(const struct call *call)
 		break;
 	case SYS_sigaltstack:
 		plain_loads_note_masking();
+		break;
+	case SYS_brk:
+		if (runtime.is_static && runtime.libc == LIBC_GLIBC && heap_is_blocked(given[0]))
+			hazard_note(HAZARD_HEAP_BLOCKED);
 		break;
 	case SYS_exit_group:
 		report_before_exit();

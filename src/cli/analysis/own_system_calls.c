@@ -67,6 +67,8 @@ static bool is_watched(const struct runtime *runtime, long number)
 	case SYS_sigaltstack:
 	case SYS_exit_group:
 		return !runtime->is_usual;
+	case SYS_brk: /* no import shows whether it calls sbrk() itself; musl's moves nothing */
+		return runtime->is_static && runtime->libc == LIBC_GLIBC;
 	default:
 		return number == SYS_mmap && runtime_hides_libraries(runtime);
 	}

@@ -24,6 +24,8 @@ const char *hazard_text(enum hazard hazard)
 				     "starts on its parent's TLS would corrupt return probes",
 		[HAZARD_HEAP_ROOM] =
 			"a library that it loaded late uses sbrk(), which fails once the heap reaches a probe's code",
+		[HAZARD_HEAP_BLOCKED] =
+			"its heap has reached a probe's code; malloc() goes on with mmap(), but a call of sbrk() fails",
 		[HAZARD_SHADOW_STACK] = "it has a shadow stack, so an exception or a cancellation from a signal that "
 					"interrupts a detour would kill it",
 	};

@@ -10,7 +10,7 @@
 #define HEAP_ROOM_MOST (1UL << 40)
 #define BRANCH_RANGE (1UL << 32)
 
-static bool has_code_ahead;
+static uintptr_t first_code_ahead; /* or 0 */
 
 static bool moves_break(const struct module *module)
 {
@@ -41,12 +41,21 @@ uintptr_t heap_room_end(uintptr_t heap, bool pressed)
 
 void heap_note_code(uintptr_t address)
 {
-	has_code_ahead = has_code_ahead || (address - (uintptr_t)sbrk(0) < BRANCH_RANGE && !heap_needs_all_room());
+	if (address - (uintptr_t)sbrk(0) < BRANCH_RANGE && !heap_needs_all_room())
+		STORE(first_code_ahead, MIN(address, first_code_ahead ?: address));
+}
+
+/* The kernel keeps a page free between the heap and what follows. */
+bool heap_is_blocked(uintptr_t end)
+{
+	uintptr_t code = LOAD(first_code_ahead);
+
+	return code && end + page_size > code;
 }
 
 bool heap_lacks_room(uint64_t since)
 {
-	for (const struct module *module = modules; has_code_ahead && module; module = module->next)
+	for (const struct module *module = modules; first_code_ahead && module; module = module->next)
 		if (module->serial > since && moves_break(module))
 			return true;
 	return false;

@@ -18,5 +18,8 @@ uintptr_t heap_room_end(uintptr_t heap, bool pressed);
 /* To be told of each mapping that we make for code. */
 void heap_note_code(uintptr_t address);
 
+/* Whether code of ours keeps the break from moving there. It is fit for a hit. */
+bool heap_is_blocked(uintptr_t end);
+
 /* Whether a module after this serial moves the break, and came too late for its way to be left free. */
 bool heap_lacks_room(uint64_t since);
