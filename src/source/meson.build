@@ -31,7 +31,7 @@ source = static_library(
     'files/file_pages.c',
     'files/sections.c',
     'files/split_units.c',
-  'files/zstd.c',
+    'files/zstd.c',
     'go/calls.c',
     'go/copies.c',
     'go/frames.c',
