@@ -71,6 +71,13 @@ class NameForms(Case):
         thunk = "non-virtual thunk to lib::Both::take"
         self.assertEqual(calls(self.report("count", thunk, "--", built)), {thunk: 10})
 
+    def test_a_copy_in_a_thunk_may_call_its_function(self):
+        built, source = self.folder / "thunks", SOURCE / "tests/fixtures/thunks.cc"
+        for flag in "-O0", "-O2":
+            result = run(program("g++"), flag, "-fno-devirtualize-speculatively", source, "-o", built)
+            self.assertEqual(result.returncode, 0)
+            self.assertEqual(calls(self.report("count", "Both::walk", "--", built)), {"lib::Both::walk": 10}, flag)
+
     def test_a_wrong_scope_or_none_gets_the_full_name_suggested(self):
         for target in "tucked", "other::tucked":
             self.assert_fails(["count", target, "--", self.app], "did you mean lib::v2::tucked?")

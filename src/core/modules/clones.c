@@ -100,11 +100,15 @@ static bool has_encoding(const char *symbol, const char *encoding)
 	return memcmp(encoding_of(symbol), encoding, length) == 0;
 }
 
+/* What the code of a thunk, or of its function, leads to. */
 struct scan {
 	struct module *module;
-	const struct function *thunk;
+	const struct function *code;
+	uintptr_t entry;
 	const char *encoding;
-	bool passes_on;
+	bool passes_on;		/* to other code that has_encoding() */
+	bool branches_first;	/* within itself, before that */
+	bool restarts;		/* at its own entry */
 	bool calls_unread_stub; /* one whose word depends on its caller's registers */
 };
 
@@ -117,11 +121,40 @@ static void note_mention(void *context, uintptr_t target, bool taken, uintptr_t 
 	const struct function *callee = taken ? NULL : function_at(module, target);
 
 	(void)source;
+	if (callee == scan->code) {
+		scan->restarts |= target <= scan->entry;
+		scan->branches_first |= !scan->passes_on && !scan->calls_unread_stub;
+		return;
+	}
 	scan->calls_unread_stub |= !slot && arch_is_plt(code);
 	scan->passes_on |= slot && has_encoding(dynamic_import_at(module, slot), scan->encoding);
-	for (uint32_t number = 0; callee && callee != scan->thunk &&
-				  (number = function_symbol_next(module, function_start(module, callee), number));)
+	for (uint32_t number = 0;
+	     callee && (number = function_symbol_next(module, function_start(module, callee), number));)
 		scan->passes_on |= has_encoding(symbol_get(module, number).name, scan->encoding);
+}
+
+/* `name` is the symbol of the function itself. */
+static struct scan scan_symbol(struct module *module, struct symbol symbol, const char *name)
+{
+	struct scan scan = {module, function_at(module, module->bias + symbol.elf->st_value),
+			    .encoding = encoding_of(name)};
+	struct code_view code;
+	uint8_t kind;
+
+	if (!scan.code)
+		return scan;
+	code = function_code(module, scan.code);
+	scan.entry = code.address + arch_entry_offset(code, symbol.elf, &kind);
+	arch_scan_mentions(code, note_mention, &scan);
+	scan.passes_on |= scan.calls_unread_stub && dynamic_has_stub(module, name);
+	return scan;
+}
+
+static bool is_recursive(struct module *module, uint32_t function, const char *name)
+{
+	struct scan scan = scan_symbol(module, symbol_get(module, function), name);
+
+	return scan.restarts || scan.passes_on;
 }
 
 /* Returns 0 if neither it nor a clone is left. */
@@ -140,16 +173,17 @@ static uint32_t function_named(struct module *module, const char *name)
 
 uint32_t thunk_origin(struct module *module, struct symbol thunk)
 {
-	struct scan scan = {module, function_at(module, module->bias + thunk.elf->st_value), encoding_of(thunk.name)};
 	char name[4 * NAME_MAX_SIZE];
 	uint32_t function;
+	struct scan scan;
 
-	if (!scan.thunk)
-		return 0;
-	arch_scan_mentions(function_code(module, scan.thunk), note_mention, &scan);
-	snprintf(name, sizeof name, "_Z%s", scan.encoding);
-	if (scan.passes_on || (scan.calls_unread_stub && dynamic_has_stub(module, name)))
+	snprintf(name, sizeof name, "_Z%s", encoding_of(thunk.name));
+	scan = scan_symbol(module, thunk, name);
+	if (!scan.code || (scan.passes_on && !scan.branches_first))
 		return 0;
 	function = function_named(module, name);
+	/* A copy of a recursive function calls it too, but only after a test. A sanitizer puts tests in any thunk. */
+	if (scan.passes_on)
+		return function && is_recursive(module, function, name) ? function : 0;
 	return function ? function : thunk.number;
 }
