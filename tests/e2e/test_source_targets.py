@@ -212,9 +212,11 @@ class Copies(SourceCase):
                 }
             }
             __attribute__((noinline)) void empty(long n) { drain(n); }
-            int main(int count, char **words) { fill(count * 10); empty(count * 5); }"""
+            static inline void mark(void) { __asm__ volatile("nop"); }
+            __attribute__((noinline)) void marks(long count) { for (long n = 0; n < count; n++) mark(), leaf(n); }
+            int main(int count, char **words) { fill(count * 10); empty(count * 5); marks(count * 7); }"""
         app = self.build("-falign-loops=64", compiler="clang", text=text)
-        self.assert_counts({"store": 10, line("first", text): 10, "drain": 1}, app)
+        self.assert_counts({"store": 10, line("first", text): 10, "drain": 1, "mark": 7}, app)
 
     def test_a_deduced_void_result_leaves_the_parameters_in_place(self):
         text = """struct Box { auto put(int n); auto get(int n); int held; };

@@ -11,7 +11,7 @@
 struct step {
 	uintptr_t address, target;
 	uint32_t next[2]; /* by falling through, and by jumping */
-	bool is_filler, is_led_to;
+	bool is_filler, is_jumped_to, is_led_to;
 	bool is_in_table; /* nothing else leads to it */
 };
 
@@ -102,7 +102,7 @@ static void link_steps(struct graph *graph)
 			step->next[1] = table;
 		} else if (target != table && step_at(graph, target)->address == step->target) {
 			step->next[1] = target;
-			step_at(graph, target)->is_led_to = true;
+			step_at(graph, target)->is_jumped_to = step_at(graph, target)->is_led_to = true;
 		}
 	}
 	VEC_EACH(&graph->steps, struct step, step) {
@@ -200,13 +200,13 @@ static bool is_jumped_to_from_inside(const struct graph *graph, const uint8_t *m
 
 /*
  * clang starts a range before the filler that aligns a loop, which only the first turn runs through. That is the
- * start only if the loop is the code's own.
+ * start only if the loop is the code's own. The loop itself may start with a nop, as a marker is one.
  */
 static void leave_out_filler(const struct graph *graph, uint8_t *marks, const struct code_range *range)
 {
 	uint32_t first = step_from(graph, range->start), head = first;
 
-	while (step_at(graph, head)->is_filler)
+	while (step_at(graph, head)->is_filler && (head == first || !step_at(graph, head)->is_jumped_to))
 		head++;
 	if (head > first && !is_jumped_to_from_inside(graph, marks, head))
 		memset(marks + first, 0, head - first);
