@@ -76,7 +76,8 @@ class NameForms(Case):
         for flag in "-O0", "-O2":
             result = run(program("g++"), flag, "-fno-devirtualize-speculatively", source, "-o", built)
             self.assertEqual(result.returncode, 0)
-            self.assertEqual(calls(self.report("count", "Both::walk", "--", built)), {"lib::Both::walk": 10}, flag)
+            for name in "Both::walk", "_ZN3lib4Both4walkEi":
+                self.assertEqual(calls(self.report("count", name, "--", built)), {"lib::Both::walk": 10}, (flag, name))
 
     def test_a_wrong_scope_or_none_gets_the_full_name_suggested(self):
         for target in "tucked", "other::tucked":

@@ -100,6 +100,11 @@ static bool has_encoding(const char *symbol, const char *encoding)
 	return memcmp(encoding_of(symbol), encoding, length) == 0;
 }
 
+bool is_thunk_for(const char *symbol, const char *function)
+{
+	return is_thunk(symbol) && strcmp(encoding_of(symbol), encoding_of(function)) == 0;
+}
+
 /* What the code of a thunk, or of its function, leads to. */
 struct scan {
 	struct module *module;

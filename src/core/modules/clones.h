@@ -11,6 +11,7 @@
 uint32_t clone_origin(struct module *module, uint32_t symbol);
 
 bool is_thunk(const char *symbol);
+bool is_thunk_for(const char *symbol, const char *function); /* whose symbol starts with "_Z" */
 
 /*
  * A virtual call may come through a thunk, which adjusts `this`. Most pass the call on to their function, and for those

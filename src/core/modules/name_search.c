@@ -132,6 +132,7 @@ static size_t find_word(const struct symbol_table *table, size_t at, const char 
 }
 
 #define CLONES "." /* as a word */
+#define THUNKS "_ZT"
 
 static bool has_word(const char *symbol, const char *word)
 {
@@ -194,7 +195,8 @@ static void use_list(struct name_search *search, struct module *module, const ch
 	search->next = search->is_listed ? *place - 1 : 1;
 }
 
-static void start(struct name_search *search, struct module *module, const char *name, bool by_last, bool for_clones)
+/* `kind` is CLONES or THUNKS, if only those are wanted. */
+static void start(struct name_search *search, struct module *module, const char *name, bool by_last, const char *kind)
 {
 	struct source_index *index = &module->source_index;
 	uint64_t keys[NAME_KEYS_MAX];
@@ -213,18 +215,23 @@ static void start(struct name_search *search, struct module *module, const char 
 		search->next = hash_map_get(&index->chains, key);
 		return;
 	}
-	use_list(search, module, for_clones ? CLONES : search->word);
-	index->looked_at += for_clones ? 0 : symbol_count(module);
+	use_list(search, module, kind ? kind : search->word);
+	index->looked_at += kind ? 0 : symbol_count(module);
 }
 
 void name_search_start(struct name_search *search, struct module *module, const char *name, bool by_last)
 {
-	start(search, module, name, by_last, false);
+	start(search, module, name, by_last, NULL);
 }
 
 void name_search_start_for_clones(struct name_search *search, struct module *module, const char *name)
 {
-	start(search, module, name, false, true);
+	start(search, module, name, false, CLONES);
+}
+
+void name_search_start_for_thunks(struct name_search *search, struct module *module, const char *name)
+{
+	start(search, module, name, false, THUNKS);
 }
 
 static uint32_t next_candidate(struct name_search *search)

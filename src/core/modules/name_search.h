@@ -16,8 +16,9 @@ struct name_search {
 /* Goes through the functions for which name_means() may hold, or with `by_last` name_may_mean(), and their clones. */
 void name_search_start(struct name_search *search, struct module *module, const char *name, bool by_last);
 
-/* The same, for a caller that wants only the clones and pieces. It may be given others too. */
+/* The same, for a caller that wants only the clones and pieces, or the thunks. It may be given others too. */
 void name_search_start_for_clones(struct name_search *search, struct module *module, const char *name);
+void name_search_start_for_thunks(struct name_search *search, struct module *module, const char *name);
 
 /* Returns a symbol, in rising order, or 0. */
 uint32_t name_search_next(struct name_search *search);

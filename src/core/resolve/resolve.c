@@ -112,6 +112,30 @@ static int add_clones(const struct search *search, struct module *module, struct
 	return error;
 }
 
+/* For a thunk whose function was named. */
+static int add_thunk(const struct search *search, struct module *module, struct symbol thunk)
+{
+	int error = functions_load(module);
+	uint32_t origin = !error && takes_clones(search) && clone_kind(thunk.name, NULL) <= CLONE_CHANGED
+				  ? thunk_origin(module, thunk)
+				  : 0;
+
+	return origin ? add_symbol(search, module, thunk, origin) : error;
+}
+
+/* Those that hold a copy of a C++ function, for its mangled name. */
+static int add_thunks(const struct search *search, struct module *module, struct symbol function)
+{
+	struct name_search names;
+	int error = 0;
+
+	name_search_start_for_thunks(&names, module, demangle_source(function.name));
+	for (uint32_t number; !error && (number = name_search_next(&names));)
+		if (is_thunk_for(symbol_get(module, number).name, function.name))
+			error = add_thunk(search, module, symbol_get(module, number));
+	return error;
+}
+
 static int add_named(const struct search *search, struct module *module, enum tier tier)
 {
 	/* Only an open module knows which of its exports are Go's, and those have a dot. */
@@ -129,6 +153,8 @@ static int add_named(const struct search *search, struct module *module, enum ti
 		/* add_by_source() finds those of a local function's plain name. */
 		if (!error && is_whole && (tier != TIER_LOCAL || is_mangled(symbol.name)))
 			error = add_clones(search, module, symbol);
+		if (!error && is_whole && starts_with(symbol.name, "_Z") && !is_thunk(symbol.name))
+			error = add_thunks(search, module, symbol);
 	}
 	return error;
 }
@@ -147,17 +173,6 @@ static bool is_written_as(const char *name, const char *symbol, enum name_form f
 		shown = plain;
 	}
 	return tier == TIER_INLINE ? name_may_mean(name, shown) : name_means(name, shown);
-}
-
-/* For a thunk whose function was named. */
-static int add_thunk(const struct search *search, struct module *module, struct symbol thunk)
-{
-	int error = functions_load(module);
-	uint32_t origin = !error && takes_clones(search) && clone_kind(thunk.name, NULL) <= CLONE_CHANGED
-				  ? thunk_origin(module, thunk)
-				  : 0;
-
-	return origin ? add_symbol(search, module, thunk, origin) : error;
 }
 
 /* A name that ends in a clone's suffix means only that clone. */
