@@ -242,9 +242,12 @@ struct refusal surroundings_read(struct surroundings *around, struct site *site,
 			plan->spare = hook_assist(hook)->spare;
 		}
 	}
-	for (size_t back = ARCH_HOP_SIZE - 1; site_has_assists(site) && back; back--)
-		if (site_find(plan->address - back) && site_has_assists(site_find(plan->address - back)))
+	for (size_t back = ARCH_HOP_SIZE - 1; (plan->is_go || site_has_assists(site)) && back; back--) {
+		const struct site *behind = site_find(plan->address - back);
+
+		if (behind && (plan->is_go ? behind->hooks && !behind->hot.entry : site_has_assists(behind)))
 			plan->behind = back;
+	}
 	plan->has_lines = module && module_has_lines(module);
 	plan->is_from_llvm = module && module_has_llvm_lines(module);
 	plan->in_place = (!module || module->is_vdso || module_segment(module, plan->address, PF_W)) &&
