@@ -35,9 +35,10 @@ struct listed_function {
 
 struct target_state {
 	bool matched;
-	bool has_site;	   /* that was not refused */
-	bool is_partial;   /* some of its matches were left out */
-	const char *fault; /* says so, or why it has not matched */
+	bool has_site;	    /* that was not refused */
+	bool is_partial;    /* some of its matches were left out */
+	bool has_met_names; /* it was looked for in a program that is not stripped */
+	const char *fault;  /* says so, or why it has not matched */
 };
 
 struct catalog {

@@ -187,6 +187,17 @@ static bool admit(const struct search *search)
 	return true;
 }
 
+/* Of several programs, the latest tells why nothing matched. But a stripped one, such as a shell, has less to tell. */
+static void note_unmatched(struct catalog *catalog, size_t spec)
+{
+	bool has_names = modules && modules->tables[LOCAL].count;
+
+	if (has_names || !LOAD(catalog->targets[spec].has_met_names))
+		catalog_note_fault(catalog, spec, probe_last_error());
+	if (has_names)
+		STORE(catalog->targets[spec].has_met_names, true);
+}
+
 static void explain_unmatched(const struct search *search)
 {
 	size_t count = options_spec_count(search->catalog->options), unmatched = 0;
@@ -199,7 +210,7 @@ static void explain_unmatched(const struct search *search)
 		if (!search->is_start || search->catalog->targets[i].matched)
 			continue;
 		fail_no_source_match(target, unmatched++ < SUGGESTED_MAX);
-		catalog_note_fault(search->catalog, i, probe_last_error());
+		note_unmatched(search->catalog, i);
 		/* With no module named, the target may be meant for a program that this one starts. */
 		if (!may_come && target->module.text &&
 		    (spec_at(search, i)->role != SPEC_TARGET || count == 1 || spec_at(search, 1)->role != SPEC_TARGET))

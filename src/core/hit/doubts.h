@@ -15,8 +15,8 @@ enum hook_doubt {
 static inline const char *doubt_text(unsigned doubt)
 {
 	if (doubt == DOUBT_TWINS)
-		return "a call was still open when another came at or above its place; if coroutines share a stack "
-		       "there, their calls may be mixed up";
+		return "a call was still open when another came at or above its place; either a jump or an exception "
+		       "left it unseen, or coroutines share a stack there, and their calls may be mixed up";
 	if (doubt == DOUBT_CYCLE)
 		return "a cycle of tail calls came back to it; only the first of those calls is seen to end, and its "
 		       "time holds the others";
