@@ -152,6 +152,11 @@ class Launched(RuntimeCase):
         for path in NAMED:
             self.check_stacks(path)
 
+    def test_a_cancelled_call_is_timed_until_then(self):
+        for path in NAMED:
+            (row,) = self.report("latency", "sleeper", "--", path, "cancel")["functions"]
+            self.assertEqual((row["calls"], row["unfinished"], row["untimed"]), (1, 1, 0), path)
+
     def test_libc_has_its_names_types_errno_and_heap(self):
         for path in NAMED:
             self.check_libc(path)
@@ -222,6 +227,10 @@ class Children(RuntimeCase):
             wanted = (1 + len(NAMED)) * (1000 + returns) + 1 + 1000
             report = self.past_stripped(json.loads((self.folder / "report").read_text()), *STRIPPED)
             self.assertEqual(self.total(report), wanted, how)
+
+    def test_a_stripped_child_does_not_take_the_advice_away(self):
+        result = probe("count", "outter", "--", NAMED[0], "spawn", program("true"))
+        self.assertIn("did you mean outer", result.stderr.splitlines()[-1])
 
     def test_an_exec_that_fails(self):
         busy = Path(shutil.copy(NAMED[0], self.folder))

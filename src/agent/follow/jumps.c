@@ -121,6 +121,18 @@ static void on_longjmp(struct probe_hit *hit, void *unused)
 	jump(hit, runtime.libc == LIBC_MUSL ? buffer[ARCH_MUSL_JUMP_SP] : arch_jump_buffer_sp(buffer));
 }
 
+/* musl ends a thread where it stands, also when it is cancelled. glibc unwinds it, which the stubs see. */
+static void on_thread_exit(struct probe_hit *hit, void *unused)
+{
+	struct thread *thread = running_thread();
+
+	(void)unused;
+	if (!has_calls_below(thread, UINTPTR_MAX) || small_stack_lacks(thread, (uintptr_t)hit, WALKING_HIT_STACK))
+		return;
+	leave_own_call(thread, hit);
+	walk_to_frame(UINTPTR_MAX, leave_call, hit);
+}
+
 /* A call from swapcontext() is part of a switch that has been seen. */
 static void on_setcontext(struct probe_hit *hit, void *unused)
 {
@@ -150,14 +162,16 @@ int jumps_start(void)
 		{"?libc.so.6:__longjmp_chk", .on_entry = on_longjmp},
 		{"?libc.so.6:setcontext", .on_entry = on_setcontext},
 		{"?libc.so.6:swapcontext", .on_entry = on_swapcontext},
-		{"?libc.so.6:__libc_longjmp", .on_entry = on_longjmp}, /* for an old libpthread */
+		{"?libc.so.6:__libc_longjmp", .on_entry = on_longjmp},	 /* for an old libpthread */
+		{"?libc.so.6:pthread_exit", .on_entry = on_thread_exit}, /* for musl */
 	};
+	size_t unwanted = runtime.is_usual + (runtime.libc != LIBC_MUSL);
 
 	thread_abandon_hook = writers_mend;
 	calls_displaced_hook = writers_note_displaced;
 	if (runtime.libc == LIBC_GO || runtime.libc == LIBC_NONE)
 		return 0;
-	return stand_ins_attach(functions, COUNT_OF(functions) - runtime.is_usual, &probe);
+	return stand_ins_attach(functions, COUNT_OF(functions) - unwanted, &probe);
 }
 
 void jumps_stop(void)

@@ -200,6 +200,39 @@ static enum code_kind read_prologue(struct reader *reader, uintptr_t pc, struct 
 	return (path->offset + ARCH_CALL_PUSHES) % CALL_ALIGN ? CODE_CHAIN : CODE_TABLE;
 }
 
+/* Returns the target, or 0, of the forward branch that leads nearest to `pc`. `other_way` is what follows it. */
+static uintptr_t find_branch_toward(struct reader *reader, uintptr_t pc, uintptr_t *other_way)
+{
+	struct stack_effect effect;
+	uintptr_t nearest = 0;
+
+	for (uintptr_t at = pc - PROLOGUE_REACH; at < pc; at += effect.length) {
+		if (made_code_find(at) || !read_instruction(reader, at, &effect)) {
+			effect.length = UNWIND_PC_ALIGN;
+		} else if (effect.flow == STEP_BRANCHES && effect.target > MAX(at, nearest) && effect.target < pc) {
+			nearest = effect.target;
+			*other_way = at + effect.length;
+		}
+	}
+	return nearest;
+}
+
+/* A call that never returns is often put behind its function's return. The branch to it had the same frame. */
+static bool find_return_past_branch(struct reader *reader, uintptr_t pc, struct path *path)
+{
+	struct stack_effect effect;
+	uintptr_t at;
+
+	*path = (struct path){.has_called = true};
+	for (at = find_branch_toward(reader, pc, &path->pc); at && at < pc; at += effect.length) {
+		if (!read_instruction(reader, at, &effect) || effect.sp != SP_ADDS || effect.kept[KEPT_FP].is_stored ||
+		    effect.flow != (at + effect.length < pc ? STEP_ON : STEP_CALLS))
+			return false;
+		path->offset -= effect.amount;
+	}
+	return at == pc && find_return(reader, path, CALL_ALIGN);
+}
+
 static uint8_t *put_number(uint8_t *at, uint32_t number)
 {
 	for (; number >= 0x80; number >>= 7)
@@ -244,7 +277,7 @@ enum code_kind frame_read(uintptr_t pc, bool is_stopped, struct frame_code *code
 
 	if (UNWIND_CHAIN == UNWIND_SP)
 		return CODE_CHAIN;
-	if (!find_return(&reader, &path, CALL_ALIGN))
+	if (!find_return(&reader, &path, CALL_ALIGN) && (is_stopped || !find_return_past_branch(&reader, pc, &path)))
 		kind = is_stopped ? CODE_CHAIN : read_prologue(&reader, pc, &path);
 	if (kind == CODE_TABLE)
 		make_fde(pc, &path, code);
