@@ -1,6 +1,7 @@
 #include "cli/launch.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -24,6 +25,7 @@
 #include "session/handover.h"
 
 #define NOTE_AFTER_NS (2 * SECOND)
+#define FREE_DESCRIPTORS_MIN 9 /* for the output, two programs, and the files that an answer reads */
 #define UNSEEN_FILTER \
 	"it died of SIGSYS; if generated code set a seccomp filter, the forbidden call may have been the agent's"
 
@@ -75,13 +77,41 @@ struct handover {
 	char **environment;
 	struct program_kind kind;
 	struct planting planting; /* if it is static */
+	struct rlimit files;
 };
+
+static bool check_descriptors(void)
+{
+	int fds[FREE_DESCRIPTORS_MIN], count = 0;
+
+	while (count < FREE_DESCRIPTORS_MIN && (fds[count] = dup(STDERR_FILENO)) >= 0)
+		count++;
+	for (int i = 0; i < count; i++)
+		close(fds[i]);
+	return count == FREE_DESCRIPTORS_MIN ||
+	       complain(
+		       "the hard limit on open files leaves %d free, and probe needs %d; set it in the command instead",
+		       count, FREE_DESCRIPTORS_MIN);
+}
+
+/* The command's loader needs a descriptor below its limit. If this file would take the last, it goes above. */
+static int make_file(const struct handover *handover)
+{
+	int fd = session_file(session.settings.token, true), next = dup(fd), above;
+
+	close(next);
+	above = next >= 0 && (rlim_t)next >= handover->files.rlim_cur ? fcntl(fd, F_DUPFD, next) : -1;
+	if (above < 0)
+		return fd;
+	close(fd);
+	return above;
+}
 
 static bool give_agent(struct handover *handover, const char *command)
 {
 	bool is_given;
 
-	handover->agent_fd = session_file(session.settings.token, true);
+	handover->agent_fd = make_file(handover);
 	if (!handover->kind.is_static)
 		return copy_agent(handover->agent_fd);
 	is_given =
@@ -96,7 +126,7 @@ static bool prepare_handover(struct handover *handover, const char *command, str
 	const char *agent = session.agent;
 	void *room;
 
-	handover->channel_fd = session_file(session.settings.token, true);
+	handover->channel_fd = make_file(handover);
 	snprintf(path, sizeof path, "/proc/self/fd/%d", handover->channel_fd);
 	if (!session_make_channel(channel, path, getpid(), true))
 		return false;
@@ -133,8 +163,10 @@ static bool start(char **command, const struct handover *handover, struct vec *i
 	if (!child) {
 		signal(SIGCHLD, on_child);
 		sigprocmask(SIG_SETMASK, &before, NULL);
-		if (!handover->kind.is_static || stop_after_exec())
+		if (!handover->kind.is_static || stop_after_exec()) {
+			setrlimit(RLIMIT_NOFILE, &handover->files);
 			execvpe(command[0], command, handover->environment);
+		}
 		error = errno;
 		note("%s: %s", command[0], strerror(error));
 		_exit(error == ENOENT ? NOT_FOUND : CANNOT_RUN);
@@ -246,15 +278,15 @@ static void outlive_session(struct waiting *waiting)
 
 bool run_command(const struct options *options, int *status)
 {
-	struct handover handover = {-1, -1};
+	struct handover handover = {-1, -1, .files = raise_file_limit()};
 	struct serving serving = {.is_first = true};
 	char **command = options->command;
 	struct waiting waiting = {0};
 	bool is_good, timed_out;
 
 	find_inherited(&waiting);
-	if (!check_command(&command, options->subcommand, &handover.kind, status) || !session_start(options, 0) ||
-	    !reports_start((struct process_id){0}, true) ||
+	if (!check_descriptors() || !check_command(&command, options->subcommand, &handover.kind, status) ||
+	    !session_start(options, 0) || !reports_start((struct process_id){0}, true) ||
 	    !prepare_handover(&handover, command[0], &serving.channel) ||
 	    !start(command, &handover, &waiting.inherited))
 		return false;

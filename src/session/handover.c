@@ -1,5 +1,6 @@
 #include "session/handover.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -26,6 +27,19 @@ int session_file(uint64_t token, bool survives_exec)
 	if (fd >= 0 && error)
 		system_call(SYS_close, fd, 0, 0, 0, 0, 0);
 	return (int)(error ? error : fd);
+}
+
+int handover_file(uint64_t token, bool has_loader)
+{
+	int fd = session_file(token, true);
+	long spare = fd >= 0 && has_loader ? system_call(SYS_fcntl, fd, F_DUPFD_CLOEXEC, 0, 0, 0, 0) : -1;
+
+	if (spare >= 0)
+		system_call(SYS_close, spare, 0, 0, 0, 0, 0);
+	if (spare != -EMFILE)
+		return fd;
+	system_call(SYS_close, fd, 0, 0, 0, 0, 0);
+	return -EMFILE;
 }
 
 void handover_list_add(char list[HANDOVER_LIST_SIZE], enum handed_item item, int number)

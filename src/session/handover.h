@@ -38,6 +38,10 @@ void session_file_name(uint64_t token, char name[SESSION_FILE_NAME_SIZE]);
  */
 int session_file(uint64_t token, bool survives_exec);
 
+/* The same, to be handed on. A loader needs a descriptor to open libraries with, so this never takes the last from one.
+ */
+int handover_file(uint64_t token, bool has_loader);
+
 void handover_list_add(char list[HANDOVER_LIST_SIZE], enum handed_item item, int number);
 
 /* The value of the last variable that starts so, or NULL. */

@@ -1,6 +1,7 @@
 #include "session/program_kind.h"
 
 #include <elf.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -148,6 +149,8 @@ struct program_kind program_kind(int directory, const char *path, int flags)
 		if (!may_execute(directory, path, flags, &status))
 			break;
 		fd = open_program(directory, path);
+		if (fd == -EMFILE)
+			return RUNS_WITHOUT(DESCRIPTORS_REFUSAL);
 		if (fd < 0)
 			return RUNS_WITHOUT(status.st_mode & S_ISUID ? SET_ID_REFUSAL : "its file cannot be read");
 		known = judge(fd, path, &status, interpreter, &kind);

@@ -7,6 +7,7 @@
 #include <stdbool.h>
 
 #define SET_ID_REFUSAL "it is set-user-ID or set-group-ID, and the loader keeps the agent out of such programs"
+#define DESCRIPTORS_REFUSAL "its limit on open files leaves no descriptor to follow it with"
 
 struct program_kind {
 	bool runs;	     /* false if exec() is going to fail */

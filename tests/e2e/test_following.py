@@ -11,6 +11,8 @@ from pathlib import Path
 
 from harness import FIXTURES, PROBE, SHIM, SUBJECT, Case, calls, probe, program, run
 
+FEW_FILES = FIXTURES / "few_files"
+
 
 def loader_of(path):
     return re.search(rb"/lib[^\0]*/ld[^\0]*", Path(path).read_bytes())[0].decode()
@@ -117,6 +119,27 @@ class Following(Case):
             resource.setrlimit(resource.RLIMIT_AS, (1 << 30, 1 << 30))
 
         self.assertEqual(calls(self.report("latency", "work", "--", SUBJECT, "work", 5, preexec_fn=limit)), {"work": 5})
+
+    def test_a_child_with_few_free_descriptors(self):
+        dynamic, static = (SUBJECT, "work", 1000), (FIXTURES / "portable-static", "calls")
+        cases = (dynamic, 1, True), (static, 0, False), (static, 1, False), (static, 2, True)
+        for command, free, is_followed in cases:
+            for how in ("exec", "spawn"):
+                report = self.report("count", "work", "libc:setrlimit", "--", FEW_FILES, free, how, *command)
+                reasons = ["limit on open files" in entry["reason"] for entry in report["unprobed"]]
+                self.assertEqual((calls(report).get("work"), reasons), (1000, []) if is_followed else (None, [True]))
+
+    def test_probe_itself_with_few_free_descriptors(self):
+        def limit():
+            resource.setrlimit(resource.RLIMIT_NOFILE, (4, 64))
+
+        for command in ((SUBJECT, "work", 1000), (FIXTURES / "portable-static", "calls")):
+            self.assertEqual(calls(self.report("count", "work", "--", *command, preexec_fn=limit)), {"work": 1000})
+        result = probe("count", "malloc", "--", program("sh"), "-c", "ulimit -n", preexec_fn=limit)
+        self.assertEqual(result.stdout, "4\n")
+        result = run(FEW_FILES, 1, "exec", PROBE, "count", "work", "--", SUBJECT, "work", 1)
+        self.assertEqual(result.returncode, 125)
+        self.assertIn("limit on open files", result.stderr)
 
 
 class Standalone(Case):

@@ -32,7 +32,7 @@ struct exec_plan {
 
 static int open_file(struct exec_plan *plan, uint64_t token)
 {
-	int fd = session_file(token, true);
+	int fd = handover_file(token, !plan->kind.is_static);
 
 	if (fd >= 0)
 		plan->fds[plan->fd_count++] = fd;
@@ -60,25 +60,23 @@ static bool can_reach_agent(const struct link *link, const char *path)
 	return same;
 }
 
-/* Returns the descriptor of a file for `probe` to copy the agent into, -1 if none is needed, or less if there is no
- * way. */
-static int place_agent(struct exec_plan *plan, const struct link *link)
+/* Sets `fd` to a file for `probe` to copy the agent into, if one is needed. Returns why there is no way, or NULL. */
+static const char *place_agent(struct exec_plan *plan, const struct link *link, int32_t *fd)
 {
 	const char *path = link_at(link, link->settings.agent_path);
 	struct stat status;
-	int fd;
 
-	if (plan->agent_path)
-		return -1;
-	if (plan->kind.is_static)
-		return (fd = open_file(plan, link->settings.token)) < 0 ? -2 : fd;
-	if (can_reach_agent(link, path)) {
+	if (!plan->agent_path && !plan->kind.is_static && can_reach_agent(link, path))
 		plan->agent_path = path;
-		return -1;
-	}
-	fd = open_file(plan, link->settings.token);
-	snprintf(plan->agent, sizeof plan->agent, AGENT_COPY_PATH, fd);
-	return fd >= 0 && !system_call(SYS_newfstatat, AT_FDCWD, (long)plan->agent, (long)&status, 0, 0, 0) ? fd : -2;
+	if (plan->agent_path)
+		return NULL;
+	*fd = open_file(plan, link->settings.token);
+	if (*fd < 0)
+		return *fd == -EMFILE ? DESCRIPTORS_REFUSAL : "no memory file can be made for the agent";
+	snprintf(plan->agent, sizeof plan->agent, AGENT_COPY_PATH, *fd);
+	if (!plan->kind.is_static && system_call(SYS_newfstatat, AT_FDCWD, (long)plan->agent, (long)&status, 0, 0, 0))
+		return "neither the agent's file nor /proc can be seen from its root";
+	return NULL;
 }
 
 static void note_unfollowed(struct exec_plan *plan, struct collector *collector, const char *why)
@@ -113,7 +111,7 @@ static void hand_over(struct exec_plan *plan, struct collector *collector, const
 {
 	const struct sandbox *filters = LOAD(sandbox);
 	size_t fds_before = plan->fd_count;
-	struct channel_question question = {.agent_fd = place_agent(plan, &collector->link),
+	struct channel_question question = {.agent_fd = -1,
 					    .filters_size = filters ? filters->size : 0,
 					    .program_fd = plan->kind.is_static ? plan->kind.fd : -1,
 					    .tid = plan->kind.is_static ? current_tid() : 0};
@@ -121,12 +119,11 @@ static void hand_over(struct exec_plan *plan, struct collector *collector, const
 					     {plan->name, strlen(plan->name) + 1},
 					     {words, strlen(words) + 1},
 					     {filters ? filters->words : NULL, question.filters_size}};
-	struct reply reply = {.why = plan->kind.is_static
-					     ? "no memory file can be made for the agent"
-					     : "neither the agent's file nor /proc can be seen from its root"};
+	struct reply reply = {.why = place_agent(plan, &collector->link, &question.agent_fd)};
 	int error = -ENOENT;
 
-	if (question.agent_fd >= -1) {
+	if (!reply.why) {
+		/* Without a file, `probe` makes a segment, which takes no descriptor. */
 		question.channel_fd = open_file(plan, collector->link.settings.token);
 		error = ask(&collector->link, REQUEST_CHANNEL, parts, COUNT_OF(parts), &reply);
 	}

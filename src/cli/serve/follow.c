@@ -16,14 +16,20 @@
 
 static bool has_noticed_ending;
 
-void follow_prepare(void)
+struct rlimit raise_file_limit(void)
 {
-	struct rlimit files;
+	struct rlimit files = {RLIM_INFINITY, RLIM_INFINITY};
 
-	signal(SIGPIPE, SIG_IGN);
-	signal(SIGXFSZ, SIG_IGN);
 	if (getrlimit(RLIMIT_NOFILE, &files) == 0)
 		setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+	return files;
+}
+
+void follow_prepare(void)
+{
+	signal(SIGPIPE, SIG_IGN);
+	signal(SIGXFSZ, SIG_IGN);
+	raise_file_limit();
 }
 
 void follow_notice_ending(void)
