@@ -3,6 +3,7 @@
 import glob
 import json
 import os
+import platform
 import struct
 import time
 import unittest
@@ -173,6 +174,26 @@ class Unfinished(Case):
         table, paths = self.record("deeper", *words)
         self.assertEqual(counts(table)["inner"], (200, 0))
         self.assertLessEqual(paths, {"quick", "deeper", "deeper;inner"})
+
+    @unittest.skipUnless(platform.machine() == "x86_64", "it takes the trap flag")
+    def test_a_jump_out_of_a_hit_ends_the_call_and_its_callers(self):
+        words = ["stepped", "step_through_call", "--", LEAVING, "steps"]
+        for place in [], ["in a thread"]:
+            result = probe("latency", "--format", "json", *words, 7, *place)
+            self.assertNotIn("inexact", result.stderr)
+            jumps, bodies = map(int, result.stdout.split())
+            report = json.loads(result.stderr)
+            self.assertEqual(counts(report)["step_through_call"], (jumps + 2, jumps))
+            row = rows(report)["stepped"]
+            self.assertEqual(rows(report)["step_through_call"]["untimed"], 0)
+            self.assertTrue(bodies <= row["calls"] + row["untimed"] and row["calls"] <= jumps + 2, (row, jumps, bodies))
+            # Only three of a call's instructions lie between the stores that open or close it.
+            self.assertLess(row["untimed"], 10)
+        table, _ = self.record(*words, 31)
+        jumps, bodies = map(int, self.result.stdout.split())
+        self.assertNotIn("inexact", self.result.stderr)
+        self.assertEqual(counts(table)["step_through_call"], (jumps + 2, jumps))
+        self.assertTrue(bodies <= calls(table)["stepped"] <= jumps + 2, (table, jumps, bodies))
 
 
 if __name__ == "__main__":

@@ -82,7 +82,7 @@ struct passed_call {
 struct method {
 	/* With no filter, if it has them: a detour that counts, or handlers that use integer registers only. */
 	bool counts_in_detour;
-	probe_handler *on_entry, *on_return, *on_left;
+	probe_handler *on_entry, *on_return, *on_left, *on_cut;
 	probe_handler *on_entry_only; /* takes their place at a site that has no return */
 	size_t call_data_size;
 

@@ -14,6 +14,12 @@
 
 #define STACK_SIZE_USUAL (8 << 20)
 
+struct leaving {
+	struct probe_hit *hit;
+	unsigned cut_blocks; /* a bit for each block whose hit is abandoned, the outermost first */
+	uintptr_t last_sp;
+};
+
 static struct probe *probe;
 static uintptr_t swapcontext_at;
 
@@ -39,16 +45,20 @@ static void switch_stack(struct thread *thread, uintptr_t from, uintptr_t to)
 }
 
 /* A signal handler may jump out of the hit that it interrupted. Its own frames lie below, or on another stack. */
-static void abandon_hits(struct thread *thread, const struct probe_hit *hit, uintptr_t to)
+static unsigned abandon_hits(struct thread *thread, const struct probe_hit *hit, uintptr_t to)
 {
-	for (struct thread *block = thread; block && !thread_runs_hit(block, hit); block = block->inner) {
+	unsigned cut_blocks = 0, bit = 1;
+
+	for (struct thread *block = thread; block && !thread_runs_hit(block, hit); block = block->inner, bit <<= 1) {
 		int64_t depth = -thread_hit_above(block, to);
 
 		if (depth > 0 && depth < STACK_SIZE_USUAL && to - sp_of(hit) > (uint64_t)depth) {
 			thread_abandon_one(block);
 			this_thread.own_call_sp = 0;
+			cut_blocks |= bit;
 		}
 	}
+	return cut_blocks;
 }
 
 static bool has_calls_below(const struct thread *thread, uintptr_t sp)
@@ -62,6 +72,19 @@ static bool has_calls_below(const struct thread *thread, uintptr_t sp)
 static void leave_call(uintptr_t stub, uintptr_t sp, void *hit)
 {
 	hit_left(stub, sp, hit);
+}
+
+static void leave_frame(uintptr_t return_address, uintptr_t sp, void *context)
+{
+	struct leaving *leaving = context;
+	unsigned cut_blocks = leaving->cut_blocks;
+
+	/* A stub and its caller are visited with one stack pointer. */
+	if (sp != leaving->last_sp)
+		for (struct thread *block = running_thread(); block; block = block->inner, cut_blocks >>= 1)
+			hit_left_midway(block, return_address, sp, leaving->hit, cut_blocks & 1);
+	leaving->last_sp = sp;
+	leave_call(return_address, sp, leaving->hit);
 }
 
 /* The jumping function may be probed too. Its stub is not on the stack yet, so no walk finds it. */
@@ -88,17 +111,18 @@ static void jump(struct probe_hit *hit, uintptr_t to)
 	bool may_leave = !resumed || *resumed == thread->stack;
 	uintptr_t own_sp = frame_call_sp((struct frame *)hit);
 	bool is_probed = record_below(thread->hot.top)->sp == own_sp;
+	struct leaving leaving = {hit, abandon_hits(thread, hit, to)};
 
-	abandon_hits(thread, hit, to);
 	/* The calls that it leaves are then reported as untimed. */
 	if (small_stack_lacks(thread, (uintptr_t)hit, WALKING_HIT_STACK))
 		return;
 	leave_own_call(thread, hit);
 	if (goes_up_main_stack(thread, sp_of(hit), to)) {
-		if (has_calls_below(thread, to - ARCH_CALL_SP_CFA + 1))
-			walk_to_frame(to, leave_call, hit);
-	} else if (may_leave && has_calls_below(thread, UINTPTR_MAX) && walk_to_frame(to, NULL, NULL)) {
-		walk_to_frame(to, leave_call, hit);
+		if (leaving.cut_blocks || has_calls_below(thread, to - ARCH_CALL_SP_CFA + 1))
+			walk_to_frame(to, leave_frame, &leaving);
+	} else if (may_leave && (leaving.cut_blocks || has_calls_below(thread, UINTPTR_MAX)) &&
+		   walk_to_frame(to, NULL, NULL)) {
+		walk_to_frame(to, leave_frame, &leaving);
 	} else {
 		/* With no call open, nothing has shown that this is a switch, and a later jump may come to this frame.
 		 */
@@ -108,7 +132,7 @@ static void jump(struct probe_hit *hit, uintptr_t to)
 	/* Only if the jumping function is probed are its callees likely to be. Other calls there are the program's. */
 	if (is_probed)
 		calls_expect_jump(thread, own_sp);
-	/* A signal may have come as a call began or ended, with its stub not on the stack. */
+	/* The walk may have stopped short, and not every handler can end a call whose hit was cut. */
 	for (struct thread *block = thread; block; block = block->inner)
 		writers_note_displaced(block, to - ARCH_CALL_SP_CFA);
 }

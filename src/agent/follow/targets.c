@@ -242,6 +242,7 @@ static struct probe *new_probe(struct collector *collector, const struct sites *
 	probe = probe_new(&opts, false, false);
 	if (probe && opts.on_return) {
 		probe->on_left = opts.on_return == method->on_return ? method->on_left : handlers[batch->role].on_left;
+		probe->on_cut = opts.on_return == method->on_return ? method->on_cut : NULL;
 		probe->on_lone_entry = opts.on_return == method->on_return ? NULL : handlers[batch->role].on_lone_entry;
 		probe->on_doubt = note_doubt;
 	}

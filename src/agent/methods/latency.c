@@ -9,7 +9,7 @@ struct timing {
 	uint64_t start;
 	uint64_t covered; /* as it was then */
 	struct histogram *histogram;
-	const struct lane *lane; /* NULL if there was no room */
+	const struct lane *lane; /* NULL if there was no room, and once the call is counted */
 };
 
 _Static_assert(sizeof(struct timing) <= METHOD_DATA_SIZE, "a filtered call has room for it");
@@ -40,22 +40,37 @@ static ALWAYS_INLINE void write_due_count(const struct point *point, const struc
 		*bucket_at(point, histogram, due_bucket(histogram->due)) = due_count(histogram->due);
 }
 
-/* Once the due count is written, and the bucket's octave exists. */
-static ALWAYS_INLINE void count_call(const struct point *point, struct histogram *histogram, size_t bucket,
-				     uint64_t ticks)
+/*
+ * A signal handler may jump out from between any two stores; see on_cut(). In this order that can leave a call among
+ * the open ones, but never times it twice or loses it.
+ */
+static ALWAYS_INLINE void begin_timing(struct timing *timing, const struct lane *lane)
 {
-	histogram->max = MAX(histogram->max, ticks);
-	STORE(histogram->due, histogram_due(bucket, *bucket_at(point, histogram, bucket) + 1));
+	timing->histogram->open++;
+	COMPILER_BARRIER();
+	timing->lane = lane;
 }
 
-static ALWAYS_INLINE bool add_to_buckets(const struct point *point, struct histogram *histogram, uint64_t ticks)
+/* Once the due count is written, and the bucket's octave exists. */
+static ALWAYS_INLINE void end_timing(const struct point *point, struct histogram *histogram, struct timing *timing,
+				     size_t bucket, uint64_t ticks)
 {
-	size_t bucket = histogram_bucket(ticks);
+	uint64_t due = histogram_due(bucket, *bucket_at(point, histogram, bucket) + 1);
 
+	histogram->max = MAX(histogram->max, ticks);
+	COMPILER_BARRIER();
+	timing->lane = NULL;
+	STORE(histogram->due, due);
+	COMPILER_BARRIER();
+	histogram->open--;
+	COMPILER_BARRIER();
+}
+
+static ALWAYS_INLINE bool prepare_bucket(const struct point *point, struct histogram *histogram, size_t bucket)
+{
 	if (!shared_object(point->collector, &histogram->octaves[bucket / HISTOGRAM_STEPS], sizeof(struct octave)))
 		return false;
 	write_due_count(point, histogram);
-	count_call(point, histogram, bucket, ticks);
 	return true;
 }
 
@@ -63,10 +78,12 @@ void latency_end_pair(const struct writer *writer, const struct point *point, ui
 {
 	struct histogram *histogram = histogram_of(writer, point);
 
-	if (!histogram || (passes && !add_to_buckets(point, histogram, ticks)))
-		return;
-	histogram->total += passes ? ticks : 0;
-	histogram->open--;
+	if (histogram && !passes) {
+		histogram->open--;
+	} else if (histogram && prepare_bucket(point, histogram, histogram_bucket(ticks))) {
+		end_timing(point, histogram, &(struct timing){0}, histogram_bucket(ticks), ticks);
+		histogram->total += ticks;
+	}
 }
 
 static OUT_OF_LINE uint64_t *covered_in_coroutine(struct writer *writer, const struct point *point,
@@ -94,10 +111,9 @@ static ALWAYS_INLINE void open_call(struct writer *writer, const struct point *p
 
 	if (!histogram)
 		return;
-	histogram->open++;
 	timing->histogram = histogram;
 	timing->covered = *covered_by(writer, point, histogram);
-	timing->lane = writer->lane;
+	begin_timing(timing, writer->lane);
 }
 
 /*
@@ -148,11 +164,11 @@ static ALWAYS_INLINE void end_call(const struct point *point, struct timing *tim
 	if (__builtin_expect(timing->lane != writer->lane || !timing->lane, 0) && !adopt(point, timing))
 		return;
 	histogram = timing->histogram;
-	if (!add_to_buckets(point, histogram, ticks))
+	if (!prepare_bucket(point, histogram, histogram_bucket(ticks)))
 		return;
+	end_timing(point, histogram, timing, histogram_bucket(ticks), ticks);
 	add_to_total(histogram, covered_by(writer, point, histogram), timing, ticks);
 	histogram->left += is_left;
-	histogram->open--;
 }
 
 static OUT_OF_LINE void open_slowly(const struct point *point, struct timing *timing)
@@ -197,10 +213,9 @@ static OUT_OF_LINE void end_on_other_stack(const struct point *point, struct tim
 	    !histogram->octaves[bucket / HISTOGRAM_STEPS])
 		return end_slowly(point, timing, end);
 	write_due_count(point, histogram);
-	count_call(point, histogram, bucket, ticks);
+	end_timing(point, histogram, timing, bucket, ticks);
 	*covered += ticks;
 	histogram->total += ticks;
-	histogram->open--;
 }
 
 /* These two do the usual case with no stack frame. The clock comes first, since it waits for the loads before it. */
@@ -224,8 +239,10 @@ static void on_entry(struct probe_hit *hit, void *data)
 	histogram = link_at(&point->collector->link, offset);
 	if (__builtin_expect(running_thread()->stack != 0, 0))
 		return open_on_other_stack(point, timing, histogram, start);
-	*timing = (struct timing){start, histogram->covered, histogram, lane};
-	histogram->open++;
+	timing->start = start;
+	timing->covered = histogram->covered;
+	timing->histogram = histogram;
+	begin_timing(timing, lane);
 }
 
 static void on_return(struct probe_hit *hit, void *data)
@@ -252,16 +269,28 @@ static void on_return(struct probe_hit *hit, void *data)
 				     histogram->covered != timing->covered,
 			     0))
 		return end_slowly(point, timing, end);
-	count_call(point, histogram, bucket, ticks);
+	end_timing(point, histogram, timing, bucket, ticks);
 	histogram->last_start = timing->start;
 	histogram->covered += ticks;
 	histogram->total += ticks;
-	histogram->open--;
 }
 
 static void on_left(struct probe_hit *hit, void *point)
 {
 	end_call(point, probe_call_data(hit), ticks_now(), true);
+}
+
+static void on_cut(struct probe_hit *hit, void *data)
+{
+	const struct point *point = data;
+	struct timing *timing = probe_call_data(hit);
+	uint64_t now = ticks_now();
+
+	if (!timing->lane || timing->lane != own_writers()[point->writer].lane)
+		return;
+	if (!timing->start)
+		timing->start = now;
+	end_call(point, timing, now, true);
 }
 
 static void open_filtered(const struct passed_call *call)
@@ -303,6 +332,7 @@ const struct method latency_method = {
 	.on_entry = on_entry,
 	.on_return = on_return,
 	.on_left = on_left,
+	.on_cut = on_cut,
 	.on_entry_only = count_inlined,
 	.call_data_size = sizeof(struct timing),
 	.take = take,

@@ -166,6 +166,7 @@ const struct method record_method = {
 	.on_entry = on_entry,
 	.on_return = on_return,
 	.on_left = on_left,
+	.on_cut = on_left, /* readers pass over the end of a call that is not open */
 	.on_entry_only = on_marker,
 	.open = keep_entry_values,
 	.discard = release_entry_values,

@@ -125,6 +125,15 @@ void hit_enter(struct frame *frame, const struct hot_site *hot)
 	finish_entry(frame, thread, &call);
 }
 
+static void leave_site(struct frame *frame, struct thread *thread, const struct hot_site *hot, uintptr_t sp)
+{
+	const struct site *site = (const struct site *)hot;
+
+	frame->state.site = hot;
+	if (!end_records(frame, thread, site, sp, HIT_LEFT) && calls_recall(thread, sp, hot))
+		end_records(frame, thread, site, sp, HIT_LEFT);
+}
+
 static void leave_chain(struct frame *frame, struct thread *thread, uintptr_t return_address, uintptr_t sp)
 {
 	const struct watched_call *watched = watched_call_at(thread, sp);
@@ -134,13 +143,8 @@ static void leave_chain(struct frame *frame, struct thread *thread, uintptr_t re
 		call_unpost(sp, watched);
 		first = watched_call_pop(thread).chain;
 	}
-	EACH_SLOT(first, 0, slot) {
-		const struct site *site = (const struct site *)slot->site;
-
-		frame->state.site = slot->site;
-		if (!end_records(frame, thread, site, sp, HIT_LEFT) && calls_recall(thread, sp, slot->site))
-			end_records(frame, thread, site, sp, HIT_LEFT);
-	}
+	EACH_SLOT(first, 0, slot)
+		leave_site(frame, thread, slot->site, sp);
 }
 
 bool hit_watches_below(uintptr_t sp)
@@ -151,35 +155,100 @@ bool hit_watches_below(uintptr_t sp)
 	return false;
 }
 
+typedef void call_ender(struct frame *frame, struct thread *thread, uintptr_t return_address, uintptr_t sp);
+
 /* The mark keeps signals off a block. It stands for one site only, so it is the peek that a detach waits for. */
-void hit_left(uintptr_t return_address, uintptr_t sp, const struct probe_hit *within)
+static void end_in_block(struct thread *thread, uintptr_t return_address, uintptr_t sp, const struct probe_hit *within,
+			 call_ender *end)
 {
 	static const struct hot_site any_site;
 	const struct return_slot *slot = return_slot_at(return_address);
+	bool is_free = thread_is_idle(thread), outermost;
+	void *cells = *thread->running_cells;
 	struct frame frame;
 
-	if (!slot && !hit_watches_below(sp))
+	if (!is_free && !(within && thread_runs_hit(thread, within)))
 		return;
 	zero_words(&frame, sizeof frame);
 	frame.hit.stack_args = (uint64_t *)(sp + ARCH_STACK_ARGS);
 	frame.hit.caller = (void *)real_caller(return_address);
 	frame.state.phase = HIT_LEFT;
-	for (struct thread *thread = this_thread.self; thread && thread->running_cells; thread = thread->inner) {
-		bool is_free = thread_is_idle(thread), outermost;
-		void *cells = *thread->running_cells;
+	if (is_free)
+		thread_mark(thread, &frame, slot ? slot->site : &any_site);
+	outermost = thread_peek(thread);
+	*thread->running_cells = thread->cells;
+	end(&frame, thread, return_address, sp - ARCH_CALL_SP_CFA);
+	thread_end_peek(thread, outermost);
+	if (is_free)
+		thread_unmark(thread);
+	*thread->running_cells = cells;
+}
 
-		if (!is_free && !(within && thread_runs_hit(thread, within)))
-			continue;
-		if (is_free)
-			thread_mark(thread, &frame, slot ? slot->site : &any_site);
-		outermost = thread_peek(thread);
-		*thread->running_cells = thread->cells;
-		leave_chain(&frame, thread, return_address, sp - ARCH_CALL_SP_CFA);
-		thread_end_peek(thread, outermost);
-		if (is_free)
-			thread_unmark(thread);
-		*thread->running_cells = cells;
+void hit_left(uintptr_t return_address, uintptr_t sp, const struct probe_hit *within)
+{
+	if (!return_slot_at(return_address) && !hit_watches_below(sp))
+		return;
+	for (struct thread *thread = this_thread.self; thread && thread->running_cells; thread = thread->inner)
+		end_in_block(thread, return_address, sp, within, leave_chain);
+}
+
+/* The hook that made a record, if the call's own stub is not on the stack. Only the stubs lead from a key to a site. */
+static const struct hook *hook_without_stub(const struct call_record *record, uintptr_t return_address)
+{
+	if (!record || record->key == WATCHED_KEY)
+		return NULL;
+	EACH_SLOT(return_address, 0, slot)
+		if (hook_of((const struct site *)slot->site, record))
+			return NULL;
+	for (const struct return_slot *slot = return_slots; slot < return_slots + LOAD(stub_supply.mapped); slot++) {
+		const struct hot_site *site = LOAD(slot->return_address) == return_address ? LOAD(slot->site) : NULL;
+		const struct hook *hook = site ? hook_of((const struct site *)site, record) : NULL;
+
+		if (hook)
+			return hook;
 	}
+	return NULL;
+}
+
+static void leave_without_stub(struct frame *frame, struct thread *thread, uintptr_t return_address, uintptr_t sp)
+{
+	const struct hook *hook = hook_without_stub(calls_newest_at(thread, sp), return_address);
+
+	if (!hook)
+		return;
+	calls_leave(thread, sp);
+	leave_site(frame, thread, &hook->site->hot, sp);
+}
+
+static bool run_cut(struct frame *frame, struct call_record *record, uintptr_t return_address)
+{
+	const struct hook *hook = hook_without_stub(record, return_address);
+
+	if (hook && hook_is_live(hook) && hook->group->probe->on_cut) {
+		frame->state.site = &hook->site->hot;
+		frame->state.hook = &hook->hot;
+		frame->hit.call_data = record_start(record);
+		hook->group->probe->on_cut(&frame->hit, hook->hot.data);
+	}
+	return hook;
+}
+
+/* A record is pushed before its entry handler runs, and popped before its return handler does. */
+static void leave_cut(struct frame *frame, struct thread *thread, uintptr_t return_address, uintptr_t sp)
+{
+	struct call_record *top = record_below(thread->hot.top);
+
+	run_cut(frame, calls_popped_at(thread, sp), return_address);
+	if (top->sp == sp && run_cut(frame, top, return_address))
+		thread->hot.top = record_start(top);
+	leave_without_stub(frame, thread, return_address, sp);
+}
+
+void hit_left_midway(struct thread *thread, uintptr_t return_address, uintptr_t sp, const struct probe_hit *within,
+		     bool is_cut)
+{
+	if (thread->running_cells && (is_cut || calls_newest_at(thread, sp - ARCH_CALL_SP_CFA)))
+		end_in_block(thread, return_address, sp, within, is_cut ? leave_cut : leave_without_stub);
 }
 
 static ALWAYS_INLINE void finish_return(struct frame *frame)

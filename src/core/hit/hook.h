@@ -96,6 +96,7 @@ struct probe {
 	struct probe *next, **link; /* `link` is what points at it */
 	struct probe_opts opts;
 	probe_handler *on_left;	      /* or NULL: in place of on_return, for a call that hit_left() is told of */
+	probe_handler *on_cut;	      /* or NULL: the same if a jump left one of its hits; see hit_left_midway() */
 	probe_handler *on_lone_entry; /* or NULL: in place of on_entry, for a call whose end will not be seen */
 	void (*on_doubt)(void *data, enum hook_doubt); /* or NULL: see hook_note_doubt() */
 	struct target target;			       /* its text is NULL for an address */

@@ -229,6 +229,32 @@ bool calls_recall(struct thread *thread, uintptr_t sp, const struct hot_site *si
 	return any;
 }
 
+struct call_record *calls_newest_at(const struct thread *thread, uintptr_t sp)
+{
+	struct parking *parking = thread->parking;
+	struct call_record *newest = NULL;
+
+	if (record_below(thread->hot.top)->sp == sp)
+		return record_below(thread->hot.top);
+	for (uint32_t at = parking ? *parking_bucket(parking, sp) : 0; at; at = parked_at(parking, at)->next)
+		if (!parked_at(parking, at)->is_left && parked_record(parked_at(parking, at))->sp == sp)
+			newest = parked_record(parked_at(parking, at));
+	return newest;
+}
+
+struct call_record *calls_popped_at(const struct thread *thread, uintptr_t sp)
+{
+	ptrdiff_t room = MIN(thread->call_stack_end - thread->hot.top, PROBE_CALL_DATA_MAX + RECORD_SIZE);
+
+	for (ptrdiff_t size = RECORD_SIZE; size <= room; size += RECORD_SIZE) {
+		struct call_record *record = record_below(thread->hot.top + size);
+
+		if (record->sp == sp && (uint16_t)record->key == size)
+			return record;
+	}
+	return NULL;
+}
+
 /* A record may be on its way to or from the stack. */
 bool calls_any(const struct thread *thread)
 {

@@ -47,6 +47,12 @@ void calls_leave(struct thread *thread, uintptr_t sp);
  */
 bool calls_recall(struct thread *thread, uintptr_t sp, const struct hot_site *site);
 
+/* The newest record of a call at `sp` that may still be open, on top of the stack or set aside; or NULL. */
+struct call_record *calls_newest_at(const struct thread *thread, uintptr_t sp);
+
+/* What is left of the record that was last taken off the stack, if that was one at `sp`; or NULL. */
+struct call_record *calls_popped_at(const struct thread *thread, uintptr_t sp);
+
 /* Whether any call may be open. Any thread may ask. */
 bool calls_any(const struct thread *thread);
 
