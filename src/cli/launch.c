@@ -25,7 +25,7 @@
 #include "session/handover.h"
 
 #define NOTE_AFTER_NS (2 * SECOND)
-#define FREE_DESCRIPTORS_MIN 9 /* for the output, two programs, and the files that an answer reads */
+#define FREE_DESCRIPTORS_MIN 11 /* for the output, two programs, and the files that an answer reads */
 #define UNSEEN_FILTER \
 	"it died of SIGSYS; if generated code set a seccomp filter, the forbidden call may have been the agent's"
 
