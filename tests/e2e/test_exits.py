@@ -150,6 +150,12 @@ class Exits(Case):
         self.assertEqual(re.findall(r"(\w+) may be inexact", probe("trace", "main:pass*", "--", main, large).stderr),
                          ["passes"])
 
+    def test_timing_the_loader_searches_no_library(self):
+        """The search would count toward the time of dlopen(). It shows by giving up on a large library."""
+        command = ("--", self.build(source=BY_POINTER), FIXTURES / "reader-9mb.so")
+        report = self.report("latency", "libc:dlopen", "libc:dlsym", *command)
+        self.assertEqual((calls(report)["dlopen"], report.get("inexact")), (1, None))
+
     def test_a_cycle_of_tail_calls_is_named_as_the_cause(self):
         for reading in "", "caller = __builtin_return_address(0)":
             main = self.build(f"-DREAD={reading}", source=CYCLE)

@@ -95,6 +95,13 @@ static bool returns_plainly(const struct module *module, const struct function *
 	return !is_known(module, function, RETURNING_FUNCTIONS);
 }
 
+/* Such a function's pointer leads only to its twin in a static program, which is guarded or is told the caller. */
+static bool is_of_loader(const struct module *module, const struct function *function)
+{
+	return module_is_system(module) && is_known(module, function, 0) &&
+	       !is_known(module, function, LOADER_FUNCTIONS);
+}
+
 static void add_jump(struct search *search, struct jump jump)
 {
 	search->failed |= !vec_append(&search->jumps, &jump, sizeof jump);
@@ -251,7 +258,7 @@ static bool visit(struct search *search, struct module *module, struct function 
 		search->jumps_unknown = true;
 		if (!module_is_system(module))
 			arch_scan_mentions(function_code(module, function), note_mention, search);
-		if (passes_by_pointer(search, function))
+		if (!is_of_loader(module, function) && passes_by_pointer(search, function))
 			mark(search, search->reading, LEADS_ANYWHERE);
 	}
 	return (facts | function->flags) & FACT_READS_CALLER || is_known(module, function, 0);
