@@ -6,19 +6,20 @@
 #include "base/sparse_memory.h"
 #include "core/hit/thread_block.h"
 
+#define STARTS_BITS 32
+
 static struct table {
 	size_t mask;
-	uint32_t *spans; /* as many as places; see sites_in_span() */
+	uint32_t *starts; /* as many as places, with a bit for each address of a site, modulo their number */
 	struct site *sites[];
 } * table;
 
 static uint32_t site_count;
 static const struct hot_hook no_hook;
 
-/* Neighbours share a cache line, since planning looks for them at each address nearby. */
 static struct site **place_in(struct table *in, uintptr_t address)
 {
-	for (size_t i = hash_word(address / 8) + address % 8;; i++) {
+	for (size_t i = hash_word(address);; i++) {
 		struct site **place = &in->sites[i & in->mask], *site = LOAD(*place);
 
 		if (!site || site->hot.address == address)
@@ -26,32 +27,29 @@ static struct site **place_in(struct table *in, uintptr_t address)
 	}
 }
 
+static uint32_t *starts_around(const struct table *in, uintptr_t address)
+{
+	return &in->starts[address / STARTS_BITS & in->mask];
+}
+
+/* Planning looks for neighbours at each address nearby. Their bits share a cache line, and are mostly clear. */
 struct site *site_find(uintptr_t address)
 {
 	struct table *in = LOAD(table);
-	struct site *site = in ? LOAD(*place_in(in, address)) : NULL;
+	struct site *site;
 
+	if (!in || !(LOAD(*starts_around(in, address)) >> address % STARTS_BITS & 1))
+		return NULL;
+	site = LOAD(*place_in(in, address));
 	return site && site->hot.address == address ? site : NULL;
 }
 
-/* Two bits for each 8 bytes, modulo what the table has room for: how many sites start there, up to 2. */
-static unsigned sites_in_span(const struct table *in, uintptr_t address, unsigned added)
+static void insert(struct table *in, struct site *site)
 {
-	uint32_t *word = &in->spans[address / 128 & in->mask];
-	unsigned shift = address / 8 % 16 * 2, count = *word >> shift & 3;
+	uint32_t *starts = starts_around(in, site->hot.address);
 
-	if (added && count < 2)
-		*word += 1U << shift;
-	return count;
-}
-
-bool site_may_have_neighbours(uintptr_t address)
-{
-	unsigned count = 0;
-
-	for (uintptr_t at = align_down(address - 15, 8); table && at <= address + 15; at += 8)
-		count += sites_in_span(table, at, 0);
-	return count > 1;
+	STORE(*starts, *starts | 1U << site->hot.address % STARTS_BITS);
+	STORE(*place_in(in, site->hot.address), site);
 }
 
 int sites_reserve(size_t count)
@@ -65,19 +63,16 @@ int sites_reserve(size_t count)
 		size *= 2;
 	if (table && table->mask + 1 >= size)
 		return 0;
-	bytes = sizeof *larger + size * (sizeof(struct site *) + sizeof *larger->spans);
+	bytes = sizeof *larger + size * (sizeof(struct site *) + sizeof *larger->starts);
 	larger = map_sparse(bytes);
 	if (!larger)
 		return -ENOMEM;
 	prefault(larger, bytes);
 	larger->mask = size - 1;
-	larger->spans = (uint32_t *)(larger->sites + size);
-	for (size_t i = 0; table && i <= table->mask; i++) {
-		if (!table->sites[i])
-			continue;
-		*place_in(larger, table->sites[i]->hot.address) = table->sites[i];
-		sites_in_span(larger, table->sites[i]->hot.address, 1);
-	}
+	larger->starts = (uint32_t *)(larger->sites + size);
+	for (size_t i = 0; table && i <= table->mask; i++)
+		if (table->sites[i])
+			insert(larger, table->sites[i]);
 	STORE(table, larger);
 	return 0;
 }
@@ -92,11 +87,10 @@ struct site *site_get(uintptr_t address)
 	if (!site)
 		return NULL;
 	hot_site_open(&site->hot, address);
-	sites_in_span(table, address, 1);
 	site->hot.id = site_count++;
 	site->hot.tag = site->hot.id % TAG_SITES;
 	site_set_routines(site, arch_routines(PATH_GENERAL, 0), NULL);
-	STORE(*place_in(table, address), site);
+	insert(table, site);
 	return site;
 }
 

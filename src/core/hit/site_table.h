@@ -6,9 +6,6 @@
 /* Needs no lock. */
 struct site *site_find(uintptr_t address);
 
-/* False only if no other site lies within 16 bytes of this address, which is the usual case. */
-bool site_may_have_neighbours(uintptr_t address);
-
 /* Makes room for so many more sites at once. Returns 0, -ENOMEM, or -ENOSPC past SITES_MAX. */
 int sites_reserve(size_t count);
 

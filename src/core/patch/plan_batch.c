@@ -51,8 +51,6 @@ static bool gather(struct batch *batch, const struct vec *sites)
 	for (size_t i = 0; enough && i < VEC_COUNT(&batch->changes, struct change); i++) {
 		uintptr_t address = VEC_AT(&batch->changes, struct change, i)->site->hot.address;
 
-		if (!site_may_have_neighbours(address))
-			continue;
 		for (size_t back = NEIGHBOUR_REACH - 1; back; back--) {
 			struct site *before = site_find(address - back);
 
@@ -90,8 +88,6 @@ static const struct patch *future_patch(const struct batch *batch, struct site *
 
 static void add_neighbours(const struct batch *batch, struct plan_input *input)
 {
-	if (!site_may_have_neighbours(input->address))
-		return;
 	for (size_t ahead = MIN(NEIGHBOUR_REACH, input->readable) - 1; ahead; ahead--) {
 		struct site *site = site_find(input->address + ahead);
 		const struct patch *patch = site ? future_patch(batch, site) : NULL;
