@@ -137,13 +137,20 @@ const char *dynamic_version(const struct module *module, size_t symbol)
 	return "";
 }
 
+static const Elf64_Rela *relocations_of(const struct module *module, int64_t tag, int64_t size_tag, size_t *count)
+{
+	const Elf64_Dyn *size = next_entry(module, NULL, size_tag);
+
+	*count = size ? size->d_un.d_val / sizeof(Elf64_Rela) : 0;
+	return ARRAY_AT(module, pointer_of(module, tag), Elf64_Rela, *count);
+}
+
 uintptr_t dynamic_address_slot(const struct module *module, const char *name, bool is_thread_local)
 {
 	const struct symbol_table *table = &module->tables[EXPORTED];
 	const Elf64_Phdr *protected = module_header(module, PT_GNU_RELRO);
-	const Elf64_Dyn *size = next_entry(module, NULL, DT_RELASZ);
-	size_t count = size ? size->d_un.d_val / sizeof(Elf64_Rela) : 0;
-	const Elf64_Rela *all = ARRAY_AT(module, pointer_of(module, DT_RELA), Elf64_Rela, count);
+	size_t count;
+	const Elf64_Rela *all = relocations_of(module, DT_RELA, DT_RELASZ, &count);
 
 	for (size_t i = 0; protected && all && i < count; i++) {
 		size_t number = ELF64_R_SYM(all[i].r_info);
@@ -161,9 +168,8 @@ uintptr_t dynamic_address_slot(const struct module *module, const char *name, bo
 static const char *import_in_table(const struct module *module, int64_t tag, int64_t size_tag, uintptr_t slot)
 {
 	const struct symbol_table *table = &module->tables[EXPORTED];
-	const Elf64_Dyn *size = next_entry(module, NULL, size_tag);
-	size_t count = size ? size->d_un.d_val / sizeof(Elf64_Rela) : 0;
-	const Elf64_Rela *all = ARRAY_AT(module, pointer_of(module, tag), Elf64_Rela, count);
+	size_t count;
+	const Elf64_Rela *all = relocations_of(module, tag, size_tag, &count);
 
 	for (size_t i = 0; all && i < count; i++) {
 		size_t number = ELF64_R_SYM(all[i].r_info);
@@ -185,9 +191,8 @@ const char *dynamic_import_at(const struct module *module, uintptr_t slot)
 bool dynamic_has_stub(const struct module *module, const char *name)
 {
 	const struct symbol_table *table = &module->tables[EXPORTED];
-	const Elf64_Dyn *size = next_entry(module, NULL, DT_PLTRELSZ);
-	size_t count = size ? size->d_un.d_val / sizeof(Elf64_Rela) : 0;
-	const Elf64_Rela *all = ARRAY_AT(module, pointer_of(module, DT_JMPREL), Elf64_Rela, count);
+	size_t count;
+	const Elf64_Rela *all = relocations_of(module, DT_JMPREL, DT_PLTRELSZ, &count);
 
 	for (size_t i = 0; all && i < count; i++) {
 		size_t number = ELF64_R_SYM(all[i].r_info);
@@ -223,9 +228,8 @@ static void visit_table(const struct module *module, int64_t tag, int64_t size_t
 			void *context)
 {
 	const struct symbol_table *symbols = &module->tables[EXPORTED];
-	const Elf64_Dyn *size = next_entry(module, NULL, size_tag);
-	size_t count = size ? size->d_un.d_val / sizeof(Elf64_Rela) : 0;
-	const Elf64_Rela *table = ARRAY_AT(module, pointer_of(module, tag), Elf64_Rela, count);
+	size_t count;
+	const Elf64_Rela *table = relocations_of(module, tag, size_tag, &count);
 
 	for (size_t i = 0; table && i < count; i++) {
 		size_t symbol = ELF64_R_SYM(table[i].r_info);
