@@ -451,6 +451,24 @@ TEST(a_replaced_function_stays_callable)
 	detach(counting);
 }
 
+TEST(on_after_runs_in_the_original_of_a_replaced_function_or_is_refused)
+{
+	struct tally tally = {0};
+	struct probe_opts opts = PROBE_OPTS(.on_after = tally_entry, .data = &tally);
+	struct probe *probe, *after;
+
+	assert_int_equal(probe_replace("add", (void *)add_twice, (void **)&real_add, &probe), 0);
+	assert_refused("add", opts, ENOTSUP, "attach that first");
+	assert_int_equal(calls_add(10), 12);
+	detach(probe);
+	assert_int_equal(probe_attach("add", &opts, &after), 0);
+	assert_int_equal(probe_replace("add", (void *)add_twice, (void **)&real_add, &probe), 0);
+	assert_int_equal(calls_add(10), 12);
+	assert_int_equal(tally.entries, 2);
+	detach(probe);
+	detach(after);
+}
+
 static long noisy_add(long a, long b)
 {
 	struct tally tally = {0};

@@ -62,9 +62,10 @@ struct hook {
 	uint8_t inset;
 	bool passes_by_pointer : 1; /* as in struct match */
 	bool gave_original : 1;
-	bool skips_loop : 1;	/* a loop starts at its function's entry, and only the first pass is a call */
-	bool counts_passes : 1; /* there is such a loop, and its passes cannot be told from calls */
-	uint8_t doubt : 2;	/* enum hook_doubt; see hook_note_doubt() */
+	bool original_skips_after : 1; /* that copy of the instruction calls no on_after */
+	bool skips_loop : 1;	       /* a loop starts at its function's entry, and only the first pass is a call */
+	bool counts_passes : 1;	       /* there is such a loop, and its passes cannot be told from calls */
+	uint8_t doubt : 2;	       /* enum hook_doubt; see hook_note_doubt() */
 };
 
 /* The data of a hook whose probe replaces. */

@@ -228,6 +228,9 @@ static struct build choose(struct surroundings *around, const struct site_needs 
 	enum plan_result result = PLAN_NO_BRANCH;
 	const char *why = NULL;
 
+	if (needs->after && needs->bars_after)
+		return refused_build(ENOTSUP,
+				     "it is replaced, and its original would not run on_after; attach that first");
 	/* Both go on at the second instruction, which a window would cover. */
 	around->window_allowed &= !needs->after && !needs->replacement;
 	if (needs->after)

@@ -84,6 +84,7 @@ static void prepare(struct change *change)
 		if (replacement && replacement->original && !hook->gave_original && detour->layout.original) {
 			STORE(*replacement->original, original);
 			hook->gave_original = true;
+			hook->original_skips_after = !needs_of(site, NULL).after;
 			site->resumed_at = MIN(site->resumed_at ?: detour->span, detour->span);
 		}
 		if (replacement)

@@ -30,6 +30,7 @@ struct site_needs needs_of(const struct site *site, const struct probe *also)
 		needs.after |= probe->opts.on_after != NULL;
 		needs.before |= probe->opts.on_entry || !probe->opts.on_after;
 		needs.handlers |= !probe->replaces;
+		needs.bars_after |= hook->original_skips_after;
 		/* The program's replacement comes later in the list than a stand-in, and calls that as its original. */
 		if (probe->replaces)
 			needs.replacement = way_into(hook_replacement(hook));

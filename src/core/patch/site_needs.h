@@ -8,7 +8,7 @@ struct site_needs {
 	uint32_t counter;
 	uint8_t counter_set;
 	bool armed, handlers, counts, after, before, force_trap;
-	bool no_trap, internal, any_internal; /* these three do not shape the code */
+	bool no_trap, internal, any_internal, bars_after; /* these do not shape the code */
 };
 
 /* With `also`, as if that probe were armed too. */
