@@ -174,11 +174,19 @@ static bool is_written_in_c(const struct module *module)
 	return false;
 }
 
+static bool is_ifunc(struct module *module, const char *name)
+{
+	return ELF64_ST_TYPE(symbol_get(module, symbol_find_export(module, name, 0)).elf->st_info) == STT_GNU_IFUNC;
+}
+
 /* A server is not asked about every library once the name has been found. */
 static bool may_have_copies(const struct search *search, struct module *module)
 {
 	const struct found_site *site = symbol_match(search, module, 0);
 
+	/* An export of libc's has no site if it is an IFUNC, and we are only reading ahead. */
+	if (!site && module_is_system(module) && is_ifunc(module, search->target->name.text))
+		return false;
 	if (search->target->module.text || module->is_main || (site && !is_last_resort(&site->match)))
 		return true;
 	if (is_written_in_c(module) && strstr(search->target->name.text, "::"))
