@@ -261,6 +261,13 @@ bool pattern_matches(struct pattern pattern, const char *text)
 	return strcmp(pattern.text, "*") == 0 || fnmatch(pattern.text, text, 0) == 0;
 }
 
+bool matches_any_glob(const char *name, const char *const *globs)
+{
+	while (*globs && fnmatch(*globs, name, 0) != 0)
+		globs++;
+	return *globs;
+}
+
 /* Tries libssl.so.1.1, libssl.so.1, libssl.so and libssl; and for libfoo-2.0.so, libfoo-2.0 and libfoo. */
 static bool matches_file_name(struct pattern pattern, const char *name)
 {

@@ -45,3 +45,6 @@ static inline bool target_is_glob(const struct target *target)
 
 /* Matches a module by path, soname, file name, or either of those without ".so" and its version. */
 bool pattern_matches_module(struct pattern pattern, const char *name, const char *path);
+
+/* The list ends in NULL. */
+bool matches_any_glob(const char *name, const char *const *globs);

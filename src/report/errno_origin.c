@@ -1,8 +1,7 @@
 #include "report/errno_origin.h"
 
-#include <fnmatch.h>
-
 #include "base/libc_names.h"
+#include "base/target_syntax.h"
 #include "report/totals.h"
 
 /* Among the keys for errno's values. */
@@ -40,13 +39,6 @@ static const char *const null_is_error[] = {
 	NULL,
 };
 
-static bool is_among(const char *name, const char *const *patterns)
-{
-	while (*patterns && fnmatch(*patterns, name, 0) != 0)
-		patterns++;
-	return *patterns;
-}
-
 static bool is_in_libc(const struct listed_function *function)
 {
 	return names_libc(function->module) || names_former_libc_part(function->module);
@@ -57,7 +49,7 @@ static bool always_sets_errno(const struct listed_function *function, bool retur
 	const char *name = function->name + strspn(function->name, "_");
 
 	return is_in_libc(function) &&
-	       (returned_null ? is_among(name, null_is_error) : !is_among(name, minus_one_is_ordinary));
+	       (returned_null ? matches_any_glob(name, null_is_error) : !matches_any_glob(name, minus_one_is_ordinary));
 }
 
 enum errno_origin errno_origin_of(struct reporter *reporter, uint32_t function, bool returned_null, int before,

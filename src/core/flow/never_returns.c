@@ -1,7 +1,6 @@
 #include "core/flow/never_returns.h"
 
-#include <fnmatch.h>
-
+#include "base/target_syntax.h"
 #include "core/modules/dynamic.h"
 #include "core/modules/functions.h"
 #include "core/modules/symbols.h"
@@ -11,15 +10,12 @@
 static const char *const patterns[] = {
 	"abort",	  "exit",	   "_[Ee]xit",	     "quick_exit",     "pthread_exit", "thrd_exit",
 	"__assert*_fail", "__*chk_fail",   "__fortify_fail", "longjmp",	       "_longjmp",     "siglongjmp",
-	"__longjmp_chk",  "__cxa_*throw*", "_Unwind_Resume", "_ZSt*__throw_*",
+	"__longjmp_chk",  "__cxa_*throw*", "_Unwind_Resume", "_ZSt*__throw_*", NULL,
 };
 
 bool name_never_returns(const char *name)
 {
-	for (size_t i = 0; i < COUNT_OF(patterns); i++)
-		if (fnmatch(patterns[i], name, 0) == 0)
-			return true;
-	return false;
+	return matches_any_glob(name, patterns);
 }
 
 bool call_never_returns(const struct module *module, const struct flow_step *call)

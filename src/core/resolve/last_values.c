@@ -1,9 +1,8 @@
 #include "core/resolve/last_values.h"
 
-#include <fnmatch.h>
-
 #include "arch/keeper.h"
 #include "base/libc_names.h"
+#include "base/target_syntax.h"
 #include "base/util.h"
 #include "core/flow/never_returns.h"
 #include "core/modules/dynamic.h"
@@ -35,13 +34,6 @@ struct path {
 
 static unsigned follow(struct search *search, uintptr_t address, unsigned kind);
 
-static bool is_among(const char *name, const char *const *patterns)
-{
-	while (*patterns && fnmatch(*patterns, name, 0) != 0)
-		patterns++;
-	return *patterns;
-}
-
 static bool is_float(const struct search *search)
 {
 	return search->reg & arch_result_registers.floats;
@@ -68,7 +60,8 @@ static unsigned after_import(struct search *search, const char *name, unsigned k
 
 		if (!address)
 			continue;
-		if (starts_with(module->name, "libm.so") || (module_is_system(module) && is_among(name, return_floats)))
+		if (starts_with(module->name, "libm.so") ||
+		    (module_is_system(module) && matches_any_glob(name, return_floats)))
 			return is_first && is_float(search) ? LAST_MEANT : LAST_RUBBISH;
 		/* musl has its libm inside. */
 		if (!module_is_system(module) || (names_musl(module->name) && is_first && is_float(search)))
